@@ -1,0 +1,55 @@
+"""Bayesian label shift: target prevalence, corrected probabilities and risk, with credible intervals."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bayesshift.errors import InputError as InputError
+    from bayesshift.estimation import estimate as estimate
+    from bayesshift.estimator import ShiftClassifier as ShiftClassifier
+    from bayesshift.formulas.beta import BetaFamily as BetaFamily
+    from bayesshift.formulas.correction import correct as correct
+    from bayesshift.formulas.costs import Costs as Costs
+    from bayesshift.formulas.em import em as em
+    from bayesshift.inference.prior import Prior as Prior
+    from bayesshift.loading import load as load
+    from bayesshift.models.beta import BetaModel as BetaModel
+    from bayesshift.models.classifier import ClassifierModel as ClassifierModel
+    from bayesshift.models.confusion import ConfusionModel as ConfusionModel
+    from bayesshift.models.counts import true_prevalence as true_prevalence
+    from bayesshift.models.gaussian import GaussianModel as GaussianModel
+    from bayesshift.models.score import ScoreModel as ScoreModel
+    from bayesshift.posterior.core import Posterior as Posterior
+
+# Names load on first use, so that `bayesshift --help` imports no numerical library.
+_HOMES = {
+    "BetaFamily": "formulas.beta",
+    "BetaModel": "models.beta",
+    "ClassifierModel": "models.classifier",
+    "ConfusionModel": "models.confusion",
+    "Costs": "formulas.costs",
+    "GaussianModel": "models.gaussian",
+    "InputError": "errors",
+    "Posterior": "posterior.core",
+    "Prior": "inference.prior",
+    "ScoreModel": "models.score",
+    "ShiftClassifier": "estimator",
+    "correct": "formulas.correction",
+    "em": "formulas.em",
+    "estimate": "estimation",
+    "load": "loading",
+    "true_prevalence": "models.counts",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesshift' has no attribute {name!r}")
+    return getattr(import_module(f"bayesshift.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Checks on whether an answer can be trusted, one a file."""

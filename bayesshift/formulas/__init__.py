@@ -1,0 +1,1 @@
+"""Pure NumPy and SciPy formulas, which broadcast over draws."""

@@ -1,0 +1,1 @@
+"""The probability models, and the routes that draw from them."""

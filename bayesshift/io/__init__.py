@@ -1,0 +1,1 @@
+"""Tables and saved files, in and out."""

@@ -1,0 +1,1 @@
+"""The result of adapting to a target, and all that follows from its draws."""
