@@ -1,0 +1,42 @@
+"""A progress bar that appears only for long work that someone is watching."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+PATIENCE = 2.0  # seconds of work before a bar appears
+
+
+def track[T](iterable: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield the items, with a bar on standard error if that is a terminal or a notebook.
+
+    Parameters
+    ----------
+    iterable : iterable
+        The steps of the work.
+    description : str
+        Shown beside the bar, as plain text.
+    total : int, optional
+        The number of steps, if known.
+    """
+    items, start, done = iter(iterable), time.monotonic(), 0
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    for item in items:
+        yield item
+        done += 1
+        if watched and time.monotonic() - start > PATIENCE:
+            break
+    else:
+        return
+
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    # Without force_jupyter=False, rich would need ipywidgets in a notebook.
+    console = Console(stderr=True, force_terminal=True, force_jupyter=False)
+    with Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task(escape(description), total=total, completed=done)
+        for item in items:
+            yield item
+            bar.advance(task)
