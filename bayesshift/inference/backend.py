@@ -24,6 +24,7 @@ def _provide_cache() -> None:
         # Later flags win, so a directory that the user chose is kept.
         flags = os.environ.get("PYTENSOR_FLAGS", "")
         os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={shlex.quote(private)},{flags}"
+        os.environ.setdefault("MPLCONFIGDIR", private)  # PyMC imports Matplotlib, which would complain too
 
 
 _provide_cache()
