@@ -14,7 +14,7 @@ import pandas as pd
 from bayesshift.errors import MAX_CLASSES, InputError
 
 if TYPE_CHECKING:
-    from bayesshift.io.tables import Table
+    from bayesshift.io.base import Table
 
 # How programs spell a missing number. Among words, these are words like any other.
 MISSING = ("na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")

@@ -1,0 +1,154 @@
+"""CSV and TSV files, as cells of text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bayesshift.errors import InputError
+from bayesshift.io.cells import Style, decimal_mark
+from bayesshift.io.layout import HEAD_ROWS, Layout, find_header, is_blank
+from bayesshift.io.sources import Source, TextFile
+
+BLOCK_BYTES = 1 << 22
+
+
+def _delimiter(head: str) -> str:
+    """Return the separator that splits the most rows, and the most evenly."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        parsed = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
+        rows = [row for row in islice(parsed, HEAD_ROWS) if "".join(row).strip()]
+        split = [row for row in rows if len(row) > 1]
+        body = rows[len(rows) // 2 :]
+        if not split or 2 * sum(len(row) > 1 for row in body) < len(body):
+            return 0, 0
+        if len(rows[0]) == 1 and not any(letter.isalpha() for row in split[:10] for letter in "".join(row)):
+            return 0, 0  # one column of numbers with decimal commas
+        return len(split), Counter(map(len, split)).most_common(1)[0][1]
+
+    return max("\t;,|", key=merit)
+
+
+class Delimited(Source):
+    """A file of separated values. Arrow reads it; the standard library finds its header and its faults."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may hold a whole document
+        self.file = TextFile(path)
+        self.delimiter = _delimiter(self.file.head)
+        self.quotes_checked = False
+        head = list(islice(self._records(), HEAD_ROWS))
+        rows = [row for _, _, row in head]
+        if all(is_blank(row) for row in rows):
+            raise InputError(f"{self.name} is empty. Give a table with a header and some rows.")
+        self.header_at = find_header(rows)
+        header, sample = (
+            rows[self.header_at],
+            [row for row in rows[self.header_at + 1 :] if not is_blank(row)],
+        )
+        self.skip = head[self.header_at][1]
+
+        # Some programs end the header with a separator and not the rows, or the reverse.
+        named = max((j + 1 for j, cell in enumerate(header) if cell.strip()), default=1)
+        usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else named
+        self.width = max(named, usual)
+        self.layout = Layout((header + [""] * self.width)[: self.width], sample, self.place)
+        self.columns = list(self.layout.positions)
+        self.spaced = self.width > 1 and self.file.head.count(f"{self.delimiter} ") >= max(
+            1, self.file.head.count(self.delimiter)
+        )
+        cells = pa.array([cell for row in sample for cell in row[:50]], pa.string())
+        self.style = Style(decimal_mark(cells), self.delimiter == ";")
+
+    def _records(self, *, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
+        """Yield each record's first line, last line and cells."""
+        with self.file.open() as lines:
+            reader, end = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict), 0
+            try:
+                for row in reader:
+                    yield end + 1, reader.line_num, row
+                    end = reader.line_num
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.name}, row {end + 1}: a quotation mark opens a cell and does not close it properly. "
+                    'Close it, and write a quotation mark inside a cell as "".'
+                ) from error
+
+    def _body(self, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Yield the header and each later row that is not blank, with its line."""
+        records = islice(self._records(strict=strict), self.header_at, None)
+        return ((line, row) for line, _, row in records if not is_blank(row))
+
+    def line(self, row: int) -> int:
+        # Counted only when a message needs it, so that reading pays nothing for it.
+        return next(islice(self._body(), row + 1, None), (row + self.skip + 1,))[0]
+
+    def tables(self, columns: list[str]) -> Iterator[pa.Table]:
+        return self.layout.rows(self._blocks(), columns)
+
+    def _blocks(self) -> Iterator[pa.Table]:
+        names = [str(j) for j in range(self.width)]
+        padding = f'{self.delimiter} \t\xa0\x1a"'
+        try:
+            with (
+                pa.input_stream(self.path) as stream,
+                pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,
+                        block_size=BLOCK_BYTES,
+                        skip_rows=self.skip,
+                        column_names=names,
+                        encoding=self.file.encoding,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.delimiter,
+                        newlines_in_values=True,
+                        invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                ) as reader,
+            ):
+                for batch in reader:
+                    # An unclosed quotation mark swallows the rows below it, and Arrow does not mind.
+                    if not self.quotes_checked and any(_has_line_break(cells) for cells in batch.columns):
+                        self._refuse_faults()
+                        self.quotes_checked = True
+                    yield pa.table(
+                        [_unspace(c) for c in batch.columns] if self.spaced else batch.columns, names
+                    )
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if self._refuse_faults():
+                raise self.unreadable(error) from error
+
+    def _refuse_faults(self) -> int:
+        """Refuse the first malformed row; return the number of rows if there is none."""
+        count = 0
+        for line, row in islice(self._body(strict=True), 1, None):
+            if len(row) != self.width:
+                raise InputError(
+                    f"{self.name}, row {line}, column {min(len(row), self.width) + 1}: this row has {len(row)} "
+                    f"cells and the table has {self.width} columns. Correct or remove the row, and put quotation "
+                    f"marks around any cell that holds {self.delimiter!r}."
+                )
+            count += 1
+        return count
+
+
+def _has_line_break(cells: pa.Array) -> bool:
+    text = np.frombuffer(cells.buffers()[2] or b"", dtype=np.uint8)
+    return bool(text.min(initial=255) <= 13 and ((text == 10) | (text == 13)).any())
+
+
+def _unspace(cells: pa.Array) -> pa.Array:
+    """Undo a space after each separator, which also hides quotation marks from Arrow."""
+    return pc.replace_substring_regex(cells, r'^ "(.*)"$|^ (.*)$', r"\1\2")

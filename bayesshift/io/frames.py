@@ -1,0 +1,105 @@
+"""Tables that are already objects: frames and arrays, in memory or under Dask."""
+
+import os
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import batched
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from bayesshift.io.base import Columns, Table, to_pandas
+from bayesshift.io.cells import Survey
+from bayesshift.io.sources import CHUNK_CELLS
+
+
+def survey_column(table: Table, column: pd.Series) -> tuple[Survey, pa.Array]:
+    """Return a survey of a column of text or objects, and its cells as text."""
+    cells = pa.array(column.astype("str"), pa.large_string(), from_pandas=True)
+    survey = Survey(column.name, lambda row: table.place(column.index[row]))
+    survey.add(cells)
+    return survey, cells
+
+
+class FrameTable(Table):
+    """A pandas frame. It keeps its types, but numbers held as text or objects are read as numbers."""
+
+    in_memory = True
+
+    def __init__(self, frame: pd.DataFrame, name: str, named: bool, text: Iterable[Hashable]) -> None:
+        super().__init__(name, frame.columns.tolist(), text)
+        self._frame, self.named = frame, named
+        self._unjudged = {
+            column
+            for column, dtype in zip(self.columns, frame.dtypes.tolist(), strict=True)
+            if dtype.kind in "OU" and not isinstance(dtype, pd.CategoricalDtype) and column not in self.text
+        }
+
+    def frame(self, columns: Columns = None) -> pd.DataFrame:
+        chosen = self._choose(columns)
+        for name in [name for name in chosen if name in self._unjudged]:
+            column = self._frame[name]
+            survey, cells = survey_column(self, column)
+            kind = survey.settle()
+            objects = pd.api.types.infer_dtype(column) != "string"
+            if survey.holds_decimals(kind) or (objects and kind != "text"):
+                self._frame = self._frame.copy(deep=False)
+                self._frame[name] = to_pandas(survey.convert(cells, kind))
+            self._unjudged.remove(name)
+        return self._frame.copy(deep=False) if chosen == self.columns else self._frame[chosen]
+
+    def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
+        frame = self.frame(columns)
+        step = max(1, CHUNK_CELLS // max(1, frame.shape[1]))
+        if len(frame) <= step:
+            yield frame
+        else:
+            yield from (frame.iloc[start : start + step] for start in range(0, len(frame), step))
+
+    def _count(self, columns: list[Any]) -> int:
+        return -(-len(self._frame) // max(1, CHUNK_CELLS // max(1, len(columns))))
+
+
+class DaskTable(Table):
+    """A Dask data frame, whose chunks are its partitions."""
+
+    def __init__(self, frame: Any, name: str, named: bool, text: Iterable[Hashable]) -> None:
+        super().__init__(name, frame.columns.tolist(), text)
+        self._frame, self.named = frame, named
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A mapped function carries the table for its messages; the data must not travel with it.
+        return {**self.__dict__, "_frame": None}
+
+    def frame(self, columns: Columns = None) -> pd.DataFrame:
+        return FrameTable(
+            self._frame[self._choose(columns)].compute(), self.name, self.named, self.text
+        ).frame()
+
+    def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
+        return self.map(lambda chunk: chunk, columns)
+
+    def _count(self, columns: list[Any]) -> int:
+        return self._frame.npartitions
+
+    def _apply[T](self, function: Callable[[pd.DataFrame], T], columns: list[Any]) -> Iterator[T]:
+        import dask
+
+        def work(partition: pd.DataFrame) -> list[T]:
+            if not len(partition):
+                return []
+            return [function(FrameTable(partition, self.name, self.named, self.text).frame())]
+
+        task = dask.delayed(work, pure=False)
+        # A few partitions for each thread at a time: all stay busy, and results do not pile up here.
+        for partitions in batched(self._frame[columns].to_delayed(), 4 * _threads()):
+            for results in dask.compute(*map(task, partitions)):
+                yield from results
+
+
+def _threads() -> int:
+    try:
+        return max(1, sum(sys.modules["distributed"].get_client().nthreads().values()))
+    except (KeyError, ValueError):  # no cluster
+        return os.cpu_count() or 1

@@ -1,0 +1,190 @@
+"""Find the table in a grid that people may have edited: its header, and the rows that are not data."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesshift.errors import InputError
+from bayesshift.io.cells import is_number, mask, trim
+from bayesshift.io.names import name_key, quote, tidy
+
+HEAD_ROWS = 200  # rows looked at to find the header
+_TOTAL = re.compile(
+    r"((grand |sub[- ]?)?totals?|totale|totaal|sum|summe|somme|gesamt(summe)?|合計|合计|итого):?"
+)
+_MEAN = re.compile(r"(average|avg|mean|median|count):?")
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    """Return whether a row has nothing in it."""
+    return not any(cell.strip() for cell in row)
+
+
+def _numeric(cells: Sequence[str]) -> np.ndarray:
+    return is_number(pa.array(cells, pa.string()))
+
+
+def find_header(rows: list[list[str]]) -> int:
+    """Return the position of the header among a grid's first rows, of which some is not blank."""
+    filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows]
+    present = [i for i, cells in enumerate(filled) if cells]
+    body = present[len(present) // 2 :]
+    counts = np.bincount([j for i in body for j in filled[i]])
+    used = set(np.flatnonzero(2 * counts >= len(body)).tolist()) or filled[body[-1]]
+    needed = used - {0} or used  # pandas and R leave the first column unnamed
+
+    def is_header(i: int) -> bool:
+        if rows[i][min(filled[i])].strip().endswith(":") and len(filled[i]) <= 2:  # "Exported:", a date
+            return False
+        return needed <= filled[i]
+
+    header = next((i for i in present if is_header(i)), present[0])
+    # A header that lacks a name is still the header; the row below it must not be taken for one.
+    if header and 2 * len(filled[header - 1] & used) >= len(used) and _numeric(rows[header]).any():
+        return header - 1
+    # Above a narrow table a title is as wide as the header, but a blank row sets it apart.
+    for above, i, below in zip(present[:10], present[1:], present[2:], strict=False):
+        if len(used) > 2 or _numeric(rows[above]).any():
+            break
+        titled = i > max(header, above + 1) and is_header(i) and rows[i] != rows[header]
+        if titled and not _numeric(rows[i]).any() and _numeric(rows[below]).any():
+            return i if not {name_key(cell) for cell in rows[i]} & {"na", "nan", "n/a", "null"} else header
+    return header
+
+
+class Layout:
+    """The named columns of a grid.
+
+    Parameters
+    ----------
+    header : list of str
+        The header's cells.
+    sample : list of list of str
+        The first rows below it.
+    place : callable
+        Gives the words for a position among the rows that are not blank; the header is -1.
+    """
+
+    def __init__(self, header: list[str], sample: list[list[str]], place: Callable[[int], str]) -> None:
+        self.header, self.place = [tidy(cell) for cell in header], place
+        self._refuse_data_as_header()
+        self.positions: dict[str, int] = {}
+        self.ignored: set[int] = set()
+        for j, name in enumerate(self.header):
+            if (j == 0 and not name) or re.fullmatch(r"Unnamed: 0(\.\d+)?", name):
+                cells = [row[j].strip() for row in sample if len(row) > j and not is_blank(row)]
+                if cells and all(cell.isdecimal() for cell in cells):  # row numbers are not a feature
+                    self.ignored.add(j)
+                    continue
+                if any(cells) and "index" not in self.header:
+                    name = name or "index"
+            if name in self.positions:
+                raise InputError(
+                    f"{place(-1)}: columns {self.positions[name] + 1} and {j + 1} are both named {quote(name)}. "
+                    "Rename or remove one."
+                )
+            if name:
+                self.positions[name] = j
+
+    def _refuse_data_as_header(self) -> None:
+        names = [name for name in self.header if name]
+        numeric = [name for name, flag in zip(names, _numeric(names), strict=True) if flag]
+        whole = all(name.isdecimal() for name in numeric)
+        try:
+            rising = all(float(a) < float(b) for a, b in pairwise(numeric))
+        except ValueError:
+            rising = False
+        # Classes, years and wavelengths do name columns, but in order.
+        if (whole and len(numeric) < len(names)) or (rising and len(numeric) >= (2 if whole else 5)):
+            return
+        if numeric:
+            raise InputError(
+                f"{self.place(-1)}: {quote(numeric[0])} looks like data, not a column name. "
+                "Give every column a name in the table's first row."
+            )
+
+    def rows(self, tables: Iterable[pa.Table], columns: list[str]) -> Iterator[pa.Table]:
+        """Yield some columns of the rows below the header, less blank rows; refuse rows that are not data."""
+        start, last = 0, []
+        for table in tables:
+            blank = np.ones(len(table), dtype=bool)
+            for cells in table.columns:
+                blank &= mask(pc.is_null(trim(cells)))
+                if not blank.any():
+                    break
+            else:
+                table = table.filter(~blank)
+            if len(table):
+                self._refuse_unnamed(table, start)
+                self._refuse_second_header(table, start)
+                yield table.select([self.positions[name] for name in columns]).rename_columns(columns)
+                start, last = start + len(table), [*last[-1:], table]
+        if last:
+            end = pa.concat_tables(last)
+            self._refuse_total(end, start - len(end))
+
+    def _refuse_unnamed(self, table: pa.Table, start: int) -> None:
+        for j in sorted(set(range(table.num_columns)) - set(self.positions.values()) - self.ignored):
+            filled = mask(pc.is_valid(trim(table[j])))
+            if filled.any():
+                row = int(filled.argmax())
+                raise InputError(
+                    f"{self.place(start + row)}, column {j + 1}: {quote(table[j][row].as_py())} has no column "
+                    "name above it. Name the column or clear it."
+                )
+
+    def _refuse_second_header(self, table: pa.Table, start: int) -> None:
+        named = [j for j in self.positions.values() if self.header[j]]
+        if all(self.header[j].isdecimal() for j in named):  # a row of data may well be 0, 1
+            return
+        same = np.ones(len(table), dtype=bool)
+        for j in named:
+            cells = pc.utf8_lower(pc.utf8_trim(table[j], " \t\ufeff"))
+            same &= mask(pc.equal(cells, pc.utf8_lower(pa.scalar(self.header[j], cells.type))))
+            if not same.any():
+                return
+        # A lone column may be named after one of its values, as in spam: spam, ham.
+        if len(named) > 1 or same.sum() <= max(1, len(table) // 100):
+            raise InputError(
+                f"{self.place(start + int(same.argmax()))}, column {quote(self.header[named[0]])}: "
+                "the header is repeated here. Remove this row."
+            )
+
+    def _refuse_total(self, table: pa.Table, start: int) -> None:
+        """Refuse a summary among the last rows, known by its caption or by its arithmetic."""
+        names = {j: name for name, j in self.positions.items()}
+        for row in range(max(len(table) - 3, 0), len(table)):
+            cells = {j: table[j][row].as_py() for j in sorted({*names, *self.ignored})}
+            j = next((j for j, cell in cells.items() if any(letter.isalpha() for letter in cell)), None)
+            if j is None:
+                continue
+            caption, gaps = name_key(cells[j]), not all(cell.strip() for cell in cells.values())
+            summary = _TOTAL.fullmatch(caption) or (gaps and j == min(cells) and _MEAN.fullmatch(caption))
+            # A word that the column uses often is one of its categories.
+            if summary and mask(pc.equal(table[j], cells[j])).sum() <= max(1, len(table) // 1000):
+                raise InputError(
+                    f"{self.place(start + row)}, column {quote(names.get(j, j + 1))}: {quote(cells[j])} "
+                    "looks like a summary of the rows above, not data. Remove this row."
+                )
+        filled = [j for j in names if table[j][-1].as_py().strip()]
+        if start == 0 and len(table) > 8 and filled and all(_ends_in_sum(table[j]) for j in filled):
+            raise InputError(
+                f"{self.place(len(table) - 1)}, column {quote(names[filled[0]])}: "
+                f"{quote(table[filled[0]][-1].as_py())} is the sum of the rows above, not data. Remove this row."
+            )
+
+
+def _ends_in_sum(cells: pa.ChunkedArray) -> bool:
+    try:
+        pc.cast(cells[-1:], pa.float64())
+        values = np.asarray(pc.cast(trim(cells).drop_null(), pa.float64()))
+    except pa.ArrowInvalid:
+        return False
+    above, last = values[:-1], values[-1]
+    if len(above) < 8 or not np.isfinite(values).all():
+        return False
+    return bool(last > 2 * np.abs(above).max() and np.isclose(above.sum(), last, rtol=1e-4))
