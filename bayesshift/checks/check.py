@@ -1,0 +1,28 @@
+"""The record that every check returns."""
+
+from bayesshift.io.records import record
+
+
+@record
+class Check:
+    """One verdict: `passed` is None where the data cannot test it, and `message` is one plain sentence."""
+
+    name: str
+    passed: bool | None
+    message: str
+
+    def __post_init__(self) -> None:
+        if self.passed is not None:
+            object.__setattr__(self, "passed", bool(self.passed))
+
+    def __repr__(self) -> str:
+        return f"[{self.verdict}] {self.name}: {self.message}"
+
+    @property
+    def verdict(self) -> str:
+        return {True: "pass", False: "FAIL", None: "untested"}[self.passed]
+
+
+def points(share: float) -> str:
+    """A difference between two proportions, in words."""
+    return "under 0.1 points" if share < 0.001 else f"{100 * share:.{int(share < 0.1)}f} points"

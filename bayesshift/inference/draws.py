@@ -1,0 +1,79 @@
+"""Posterior draws as plain arrays, with chains laid end to end on the first axis."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesshift.io.records import record
+
+CHAINS = 4
+DRAWS = 4_000
+ROW_DRAWS = 1_000
+
+
+@record
+class Variable:
+    """Draws (S, ...) of one quantity, with the names and labels of its other axes."""
+
+    values: np.ndarray
+    dims: tuple[str, ...] = ()
+    coords: dict[str, Any] | None = None
+
+
+@record
+class Diagnostics:
+    """How well a route sampled the target prevalence. `ess` is the least over the classes."""
+
+    route: str
+    ess: float
+    r_hat: float = 1.0
+    divergences: int = 0
+
+
+@record
+class Draws:
+    """S joint draws. The same position in every array is the same draw."""
+
+    prevalence: np.ndarray  # (S, K)
+    batch: np.ndarray | None  # (S, K): the share among the target's own rows; None without rows
+    source_prevalence: np.ndarray  # (S, K)
+    evidence_mean: np.ndarray  # (S, K, D): the target's class means of h
+    deviation: np.ndarray  # (S, K): the same, standardised; above 0 where a class stands further apart
+    drift: np.ndarray  # (S,): in within-class standard deviations
+    seed: int  # of whatever is drawn later, so that every call sees the same draw
+    chains: int
+    diagnostics: Diagnostics
+    stored: dict[str, Variable]  # what else the route drew, such as the class parameters under `joint`
+    sample_stats: dict[str, Variable]
+
+    def __len__(self) -> int:
+        return len(self.prevalence)
+
+    @property
+    def for_rows(self) -> slice:
+        """The draws that row probabilities use."""
+        return slice(None, None, max(len(self) // ROW_DRAWS, 1))
+
+
+def dirichlet(alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One Dirichlet draw for each row of concentrations (..., K)."""
+    gamma = np.maximum(rng.standard_gamma(alpha), 1e-300)
+    return gamma / (gamma @ np.ones(gamma.shape[-1]))[..., None]
+
+
+def choose(log_weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One index of the last axis for each row of unnormalised log weights."""
+    total = np.exp(log_weight - log_weight.max(-1, keepdims=True)).cumsum(-1)
+    return (total < total[..., -1:] * rng.random((*total.shape[:-1], 1))).sum(-1)
+
+
+def coupled_normals(deviation: np.ndarray, coupling: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Standard normals (S, P) whose correlation with `deviation` (S, K) is `coupling` (K, P).
+
+    Class parameters and class means of h are estimated from the same source rows, so their errors are
+    correlated. Drawing the parameters from these normals makes the two share a draw.
+    """
+    left, strength, right = np.linalg.svd(coupling, full_matrices=False)
+    strength = np.minimum(strength, 1)
+    free = rng.standard_normal((len(deviation), coupling.shape[1]))
+    return free + (deviation @ left * strength + free @ right.T * (np.sqrt(1 - strength**2) - 1)) @ right

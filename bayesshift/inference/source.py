@@ -1,0 +1,115 @@
+"""The labelled rows, and what a fitted model keeps of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesshift.io.records import record
+
+FOLDS = 5
+
+
+def kish(weights: np.ndarray, codes: np.ndarray, length: int) -> np.ndarray:
+    """The effective number of rows under each code; the weights' scale does not matter."""
+    total, squares = np.bincount(codes, weights, length), np.bincount(codes, weights**2, length)
+    return np.divide(total**2, squares, out=np.zeros(length), where=squares > 0)
+
+
+@record
+class Labels:
+    """Classes, weights and groups of n labelled rows."""
+
+    classes: np.ndarray  # (K,)
+    y: np.ndarray  # (n,): positions in `classes`
+    weights: np.ndarray  # (n,): scaled so that their sum is the effective number of rows
+    size: np.ndarray  # (K,): effective rows behind each class's distribution; inf where it is known
+    groups: np.ndarray | None = None  # (n,): 0 .. G-1
+
+    @classmethod
+    def of(
+        cls,
+        classes: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> "Labels":
+        weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        weights = weights * (weights.sum() / (weights @ weights))
+        return cls(classes, y, weights, kish(weights, y, len(classes)), groups)
+
+    @classmethod
+    def soft(
+        cls, classes: np.ndarray, p: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple["Labels", np.ndarray]:
+        """Labels for rows with calibrated probabilities p (n, K): a row is in each class with weight p.
+
+        Also returns the original row behind each new one.
+        """
+        mass = p * cls.of(classes, np.zeros(len(p), int), weights).weights[:, None]
+        rows, y = np.nonzero(mass)
+        return cls(classes, y, mass[rows, y], kish(mass[rows, y], y, len(classes))), rows
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Effective rows in each class (K,), as evidence on the source prevalence."""
+        return np.bincount(self.y, self.weights, len(self.classes))
+
+    @property
+    def share(self) -> np.ndarray:
+        return self.counts / self.counts.sum()
+
+    @cached_property
+    def within(self) -> np.ndarray:
+        """The weights (n,), scaled to sum to 1 in each class."""
+        return self.weights / self.counts[self.y]
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of each class."""
+        return np.split(np.argsort(self.y, kind="stable"), np.bincount(self.y).cumsum()[:-1])
+
+    def moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean (K, P) and covariance (K, P, P) of `values` (n, P) in each class."""
+        means, covariances = [], []
+        for rows in self.members:
+            own, weights = values[rows], self.within[rows]
+            means.append(weights @ own)
+            own = (own - means[-1]) * np.sqrt(weights)[:, None]
+            covariances.append(own.T @ own)
+        return np.array(means), np.array(covariances)
+
+    def folds(self) -> np.ndarray:
+        """A fold 0 .. F-1 for each row: whole groups if every training part keeps every class, else even.
+
+        The split does not depend on what the classes are called. A class of one row is absent from one
+        training part.
+        """
+        if self.groups is not None:
+            place = np.argsort(np.argsort(-np.bincount(self.groups), kind="stable"))
+            folds = place[self.groups] % FOLDS
+            held = np.zeros((folds.max() + 1, len(self.classes)))
+            np.add.at(held, (folds, self.y), 1)
+            if np.all(held.sum(0) - held >= np.minimum(held.sum(0), 5)):
+                return folds
+        order = np.random.default_rng(0).permutation(len(self.y))
+        first = np.array([rows[0] for rows in self.members])
+        order = order[np.argsort(first[self.y[order]], kind="stable")]
+        return np.argsort(order) % min(FOLDS, len(self.y))
+
+
+@record
+class Source:
+    """Out-of-sample log ratios (n, K) of the labelled rows. The raw features are not kept."""
+
+    labels: Labels
+    log_ratio: np.ndarray
+    positive: int | None  # the class that two-class costs act on, if known
+    known_prevalence: np.ndarray | None = None  # (K,): stated by the user, so it has no uncertainty
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.labels.classes
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.labels.share if self.known_prevalence is None else self.known_prevalence
