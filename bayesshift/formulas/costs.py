@@ -85,11 +85,8 @@ class Costs:
         }
         costs = cls(np.zeros((2, 2)), _BINARY_ACTIONS)
         costs._outcomes.update({name: _cell(value, name) for name, value in given.items()})
-        if not costs.per_row and (min(regrets := costs._regrets()) < 0 or max(regrets) == 0):
-            raise InputError(
-                f"In {costs!r} a mistake costs less than the right decision, or none costs more; "
-                "give losses as positive numbers and gains as negative ones."
-            )
+        if not costs.per_row:
+            _ = costs.threshold  # refuses costs whose signs are the wrong way round
         return costs
 
     @property
@@ -110,10 +107,16 @@ class Costs:
     @property
     def threshold(self) -> float:
         """The probability of the positive class at and above which acting is best."""
-        if not self.needs_positive or self.per_row:
-            raise InputError(f"{self!r} has no single threshold; that needs Costs.binary with plain numbers.")
-        false_alarm, miss = self._regrets()
-        return false_alarm / (false_alarm + miss)
+        if not self.per_row and self._matrix.shape == (2, 2) and self._truths is None:
+            (tn, fp), (fn, tp) = self.table([0, 1], 1).tolist()
+            false_alarm, miss = fp - tn, fn - tp
+            if min(false_alarm, miss) >= 0 and false_alarm + miss > 0:
+                return false_alarm / (false_alarm + miss)
+            raise InputError(
+                f"In {self!r} a mistake costs less than the right decision, or none costs more; "
+                "give losses as positive numbers and gains as negative ones."
+            )
+        raise InputError(f"{self!r} has no single threshold; that needs Costs.binary with plain numbers.")
 
     def actions(self, classes: Sequence[Any] | np.ndarray, positive: int | None = None) -> list[str]:
         """Names of the actions, in the order of the columns of `table`."""
@@ -188,11 +191,6 @@ class Costs:
         return (
             f"Costs({matrix})" if self._actions is None else f"Costs({matrix}, actions={list(self._actions)})"
         )
-
-    def _regrets(self) -> tuple[float, float]:
-        """What a false alarm and a miss each cost beyond the right decision."""
-        (tn, fp), (fn, tp) = self.table([0, 1], 1).tolist()
-        return fp - tn, fn - tp
 
     def _rows(self, classes: Sequence[Any] | np.ndarray, positive: int | None) -> list[int]:
         """For each class, the row of the costs that belongs to it."""
@@ -280,7 +278,7 @@ def _unlabel(matrix: Any) -> tuple[Any, tuple[object, ...] | None, list[object] 
 
 def _key(name: object) -> str:
     """Class names match whatever their case or padding, and 1, 1.0 and True are one name."""
-    text = str(name).strip().casefold()
+    text = " ".join(str(name).split()).casefold()
     whole, point, fraction = text.partition(".")
     if point and whole.lstrip("-").isdigit() and not fraction.strip("0"):
         return whole

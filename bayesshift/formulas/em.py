@@ -151,7 +151,7 @@ def _ascend(
     while True:
         inverses = [1 / (q @ (pi / source)) for q, _ in blocks]
         rows = list(zip(blocks, inverses, strict=True))
-        # An EM step would multiply π by this gradient. By concavity, its largest entry less 1 bounds the gain.
+        # EM would multiply π by this gradient. By concavity, its largest entry less 1 bounds the gain.
         gradient = sum((w * inverse) @ q for (q, w), inverse in rows) / source / total
         converged = bool(gradient.max() - 1 <= tol)
         if converged or n_iter >= max_iter:
@@ -224,6 +224,6 @@ def _checked_prior(prior: ArrayLike, k: int) -> np.ndarray:
         )
     if not (np.isfinite(prior).all() and prior.min() >= 1):
         raise InputError(
-            f"prior={prior.tolist()} has no mode; give finite Dirichlet concentrations of at least 1 (1 is flat)."
+            f"prior={prior.tolist()} has no mode; give finite Dirichlet concentrations of at least 1."
         )
     return prior
