@@ -146,10 +146,10 @@ def as_probabilities(q: np.ndarray, name: str, *, positive_only: bool) -> np.nda
     if positive_only:
         return np.stack([1 - q, q], axis=-1)
     sums = q @ np.ones(q.shape[-1])
-    wrong = np.abs(sums - 1) > _SUM_TOLERANCE
-    if wrong.any():
+    worst = max(sums.min(initial=1), sums.max(initial=1), key=lambda total: abs(total - 1))
+    if abs(worst - 1) > _SUM_TOLERANCE:
         raise InputError(
-            f"A row of {name} sums to {sums[wrong][0]:g}, not 1; give one column a class, "
+            f"A row of {name} sums to {worst:g}, not 1; give one column a class, "
             "or a vector of positive-class probabilities with source as one number."
         )
     return q

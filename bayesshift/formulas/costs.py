@@ -123,8 +123,8 @@ class Costs:
         if self._actions is not None:
             return list(self._actions)
         n_actions = self._matrix.shape[-1]
-        if n_actions == len(classes):
-            return [str(classes[k]) for k in np.argsort(self._rows(classes, positive))]
+        if n_actions == len(classes) and self._truths is None:
+            return [str(name) for name in classes]
         return [f"action {a}" for a in range(n_actions)]
 
     def table(

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import xlogy
 
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import as_numbers, as_probabilities, as_source, check_shapes
 
 _BLOCK = 2**15  # numbers in a block of rows that stays in the processor's cache
 _WARM_START_ROWS = 20_000
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,46 +140,55 @@ def _solve(
         parts.append((np.eye(k)[counts > 0], counts[counts > 0]))
     size = max(_BLOCK // k, 1024)
     blocks = [(r[i : i + size], w[i : i + size]) for r, w in parts for i in range(0, len(r), size)]
-    prevalence, converged, n_iter = _ascend(blocks, source, start / start.sum(), tol, max_iter)
-    return EMResult(prevalence, converged, n_iter, float(weights @ np.log(q @ (prevalence / source))))
+    rows = _Rows(blocks, source, weights.sum() + counts.sum())
+    pi, value, converged, n_iter = _ascend(rows, start / start.sum(), tol, max_iter)
+    return EMResult(pi, converged, n_iter, float(value * rows.total - xlogy(counts, pi / source).sum()))
 
 
-def _ascend(
-    blocks: list[tuple[np.ndarray, np.ndarray]], source: np.ndarray, pi: np.ndarray, tol: float, max_iter: int
-) -> tuple[np.ndarray, bool, int]:
-    """Damped Newton ascent of mean log(r·π) − Σπ over π ≥ 0, whose maximum has Σπ = 1."""
-    total = sum(w.sum() for _, w in blocks)
-    n_iter = 0
-    while True:
-        inverses = [1 / (q @ (pi / source)) for q, _ in blocks]
-        rows = list(zip(blocks, inverses, strict=True))
-        # EM would multiply π by this gradient. By concavity, its largest entry less 1 bounds the gain.
-        gradient = sum((w * inverse) @ q for (q, w), inverse in rows) / source / total
-        converged = bool(gradient.max() - 1 <= tol)
-        if converged or n_iter >= max_iter:
-            return pi, converged, n_iter
+@dataclass(frozen=True)
+class _Rows:
+    """Blocks of probabilities and weights, and the mean log-likelihood of π that they give."""
 
+    blocks: list[tuple[np.ndarray, np.ndarray]]
+    source: np.ndarray
+    total: float
+
+    def value_and_gradient(self, pi: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = 0.0, np.zeros_like(pi)
+        with np.errstate(all="ignore"):  # a trial step may give a row no likelihood
+            for q, w in self.blocks:
+                likelihood = q @ (pi / self.source)
+                value += w @ np.log(likelihood)
+                gradient += (w / likelihood) @ q
+            return value / self.total, gradient / self.source / self.total
+
+    def curvature(self, pi: np.ndarray) -> np.ndarray:
         curvature = np.zeros((len(pi), len(pi)))
-        for (q, w), inverse in rows:
-            scaled = np.multiply(q.T, np.sqrt(w / total) * inverse, order="C")
-            scaled /= source[:, None]
+        for q, w in self.blocks:
+            scaled = np.multiply(q.T, np.sqrt(w) / (q @ (pi / self.source)), order="C")
+            scaled /= self.source[:, None]
             curvature += scaled @ scaled.T
-        step = _newton_step(curvature, gradient - 1, pi)
+        return curvature / self.total
 
-        # No row may lose more than 90% of its likelihood at once: Newton is slow to climb back from near 0.
-        changes = [(w, (q @ (step / source)) * inverse) for (q, w), inverse in rows]
-        length = 0.9 / max(0.9, -min(change.min() for _, change in changes))
-        promised = (gradient - 1) @ step
-        while length > 1e-9:
-            gain = sum(w @ np.log1p(length * change) for w, change in changes) / total - length * step.sum()
-            if gain >= 0.1 * length * promised > 0:
-                pi = pi + length * step
+
+def _ascend(rows: _Rows, pi: np.ndarray, tol: float, max_iter: int) -> tuple[np.ndarray, float, bool, int]:
+    """Damped Newton ascent of mean log(r·π) − Σπ over π ≥ 0, whose maximum has Σπ = 1."""
+    value, gradient = rows.value_and_gradient(pi)
+    n_iter, last_gap = 0, 0.0
+    # By concavity, the gradient's largest entry less 1 bounds what is left to gain.
+    while (gap := gradient.max() - 1) > tol and n_iter < max_iter:
+        if gap > last_gap / 10:  # the curvature is the dear part, so keep it while it serves
+            curvature = rows.curvature(pi)
+        step = _newton_step(curvature, gradient - 1, pi)
+        trials = [pi + step / 2**halvings for halvings in range(8)]
+        for trial in [*trials, pi * gradient]:  # the last is plain EM, which never lowers the likelihood
+            pi = trial / trial.sum()
+            new_value, gradient = rows.value_and_gradient(pi)
+            # A leap in the gradient means that some row has lost nearly all its likelihood.
+            if new_value >= value - _ROUNDING * (1 + abs(value)) and gradient.max() < gap + 2:
                 break
-            length /= 2
-        else:
-            pi = pi * gradient  # plain EM never lowers the likelihood
-        pi /= pi.sum()
-        n_iter += 1
+        value, last_gap, n_iter = new_value, gap, n_iter + 1
+    return pi, value, bool(gap <= tol), n_iter
 
 
 def _newton_step(curvature: np.ndarray, slope: np.ndarray, pi: np.ndarray) -> np.ndarray:
