@@ -14,8 +14,8 @@ from scipy.special import xlogy
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import as_numbers, as_probabilities, as_source, check_shapes
 
-_BLOCK = 2**15  # numbers in a block of rows that stays in the processor's cache
-_WARM_START_ROWS = 20_000
+_BLOCK = 2**16  # numbers in a block of rows that stays in the processor's cache
+_WARM_START_ROWS = 40_000
 _ROUNDING = 1e-14
 
 
@@ -177,9 +177,13 @@ def _ascend(rows: _Rows, pi: np.ndarray, tol: float, max_iter: int) -> tuple[np.
     n_iter, last_gap = 0, 0.0
     # By concavity, the gradient's largest entry less 1 bounds what is left to gain.
     while (gap := gradient.max() - 1) > tol and n_iter < max_iter:
-        if gap > last_gap / 10:  # the curvature is the dear part, so keep it while it serves
+        if gap > last_gap / 2:  # the curvature is the dear part, so keep it while it serves
             curvature = rows.curvature(pi)
-        step = _newton_step(curvature, gradient - 1, pi)
+        # A rare class's gradient is like c/π, on which plain Newton only doubles π. This scaling, which
+        # fades at the maximum, makes the step exact there.
+        scale = np.sqrt(np.maximum(gradient, 1e-3))
+        step = _newton_step(curvature / np.outer(scale, scale), gradient - 1, pi)
+        old_pi, old_gradient = pi, gradient
         trials = [pi + step / 2**halvings for halvings in range(8)]
         for trial in [*trials, pi * gradient]:  # the last is plain EM, which never lowers the likelihood
             pi = trial / trial.sum()
@@ -187,8 +191,17 @@ def _ascend(rows: _Rows, pi: np.ndarray, tol: float, max_iter: int) -> tuple[np.
             # A leap in the gradient means that some row has lost nearly all its likelihood.
             if new_value >= value - _ROUNDING * (1 + abs(value)) and gradient.max() < gap + 2:
                 break
+        curvature = _secant_update(curvature, pi - old_pi, old_gradient - gradient)
         value, last_gap, n_iter = new_value, gap, n_iter + 1
     return pi, value, bool(gap <= tol), n_iter
+
+
+def _secant_update(curvature: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """The BFGS update: the nearest curvature that explains the gradient's fall over the step."""
+    expected = curvature @ step
+    if min(fall @ step, expected @ step) <= 1e-20:
+        return curvature
+    return curvature + np.outer(fall, fall) / (fall @ step) - np.outer(expected, expected) / (expected @ step)
 
 
 def _newton_step(curvature: np.ndarray, slope: np.ndarray, pi: np.ndarray) -> np.ndarray:
