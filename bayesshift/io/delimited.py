@@ -17,7 +17,7 @@ from bayesshift.io.cells import Style, decimal_mark
 from bayesshift.io.layout import HEAD_ROWS, Layout, find_header, is_blank
 from bayesshift.io.sources import Source, TextFile
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 
 
 def _delimiter(head: str) -> str:
@@ -79,7 +79,7 @@ class Delimited(Source):
                     end = reader.line_num
             except csv.Error as error:
                 raise InputError(
-                    f"{self.name}, row {end + 1}: a quotation mark opens a cell and does not close it properly. "
+                    f"{self.name}, row {end + 1}: a quotation mark opens a cell and is not closed. "
                     'Close it, and write a quotation mark inside a cell as "".'
                 ) from error
 
@@ -99,16 +99,11 @@ class Delimited(Source):
         names = [str(j) for j in range(self.width)]
         padding = f'{self.delimiter} \t\xa0\x1a"'
         try:
-            with (
-                pa.input_stream(self.path) as stream,
-                pyarrow.csv.open_csv(
-                    stream,
+            with self.file.as_utf8() as path:
+                reader = pyarrow.csv.open_csv(
+                    path,
                     pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=BLOCK_BYTES,
-                        skip_rows=self.skip,
-                        column_names=names,
-                        encoding=self.file.encoding,
+                        use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.skip, column_names=names
                     ),
                     pyarrow.csv.ParseOptions(
                         delimiter=self.delimiter,
@@ -116,8 +111,7 @@ class Delimited(Source):
                         invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
                     ),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                ) as reader,
-            ):
+                )
                 for batch in reader:
                     # An unclosed quotation mark swallows the rows below it, and Arrow does not mind.
                     if not self.quotes_checked and any(_has_line_break(cells) for cells in batch.columns):
@@ -136,9 +130,9 @@ class Delimited(Source):
         for line, row in islice(self._body(strict=True), 1, None):
             if len(row) != self.width:
                 raise InputError(
-                    f"{self.name}, row {line}, column {min(len(row), self.width) + 1}: this row has {len(row)} "
-                    f"cells and the table has {self.width} columns. Correct or remove the row, and put quotation "
-                    f"marks around any cell that holds {self.delimiter!r}."
+                    f"{self.name}, row {line}, column {min(len(row), self.width) + 1}: the table has "
+                    f"{self.width} columns and this row has {len(row)}. Correct or remove the row, and put "
+                    f"quotation marks around any cell that holds {self.delimiter!r}."
                 )
             count += 1
         return count

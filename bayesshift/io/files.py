@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def _open(location: str) -> Source:
             source = (_TEXT | _BINARY).get(path.suffix.lower())
         if source is None:
             raise InputError(
-                f"Cannot tell a table format from {path.name}. Give a .csv, .tsv, .parquet, .xlsx or .jsonl file."
+                f"Cannot tell the format of {path.name}. Give a .csv, .tsv, .parquet, .xlsx or .jsonl file."
             )
         if not path.stat().st_size:
             raise InputError(f"{path.name} is empty. Give a table with a header and some rows.")
@@ -81,12 +82,12 @@ class FileTable(Table):
 
     def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
         chosen = self._choose(columns)
-        tables: Iterable[pa.Table] = self._read(chosen)
-        if self._source.path.stat().st_size < CHUNK_BYTES // 16:  # small enough to read only once
-            tables = list(tables)
-            self._survey(chosen, tables)
-        elif (unsettled := self._unsettled(chosen)) or (self._rows is None and not self._source.typed):
-            self._survey(chosen, track(self._read(unsettled), f"Checking {self.name}"))
+        tables = self._read(chosen)
+        if self._unsettled(chosen) or (self._rows is None and not self._source.typed):
+            head = list(islice(tables, 2))
+            self._survey(chosen, track(chain(head, tables), f"Checking {self.name}"))
+            tables = iter(head) if len(head) == 1 else self._read(chosen)
+            del head
         start = 0
         for table in tables:
             yield self._convert(table, chosen, start)

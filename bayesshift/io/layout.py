@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bayesshift.errors import InputError
 from bayesshift.io.cells import is_number, mask, trim
-from bayesshift.io.names import name_key, quote, tidy
+from bayesshift.io.names import MISSING, name_key, quote, tidy
 
 HEAD_ROWS = 200  # rows looked at to find the header
 _TOTAL = re.compile(
@@ -52,7 +52,7 @@ def find_header(rows: list[list[str]]) -> int:
             break
         titled = i > max(header, above + 1) and is_header(i) and rows[i] != rows[header]
         if titled and not _numeric(rows[i]).any() and _numeric(rows[below]).any():
-            return i if not {name_key(cell) for cell in rows[i]} & {"na", "nan", "n/a", "null"} else header
+            return header if any(name_key(cell) in MISSING for cell in rows[i]) else i
     return header
 
 
@@ -84,8 +84,8 @@ class Layout:
                     name = name or "index"
             if name in self.positions:
                 raise InputError(
-                    f"{place(-1)}: columns {self.positions[name] + 1} and {j + 1} are both named {quote(name)}. "
-                    "Rename or remove one."
+                    f"{place(-1)}: columns {self.positions[name] + 1} and {j + 1} are both named "
+                    f"{quote(name)}. Rename or remove one."
                 )
             if name:
                 self.positions[name] = j
@@ -109,7 +109,8 @@ class Layout:
 
     def rows(self, tables: Iterable[pa.Table], columns: list[str]) -> Iterator[pa.Table]:
         """Yield some columns of the rows below the header, less blank rows; refuse rows that are not data."""
-        start, last = 0, []
+        start = 0
+        last: list[pa.Table] = []
         for table in tables:
             blank = np.ones(len(table), dtype=bool)
             for cells in table.columns:
@@ -133,8 +134,8 @@ class Layout:
             if filled.any():
                 row = int(filled.argmax())
                 raise InputError(
-                    f"{self.place(start + row)}, column {j + 1}: {quote(table[j][row].as_py())} has no column "
-                    "name above it. Name the column or clear it."
+                    f"{self.place(start + row)}, column {j + 1}: {quote(table[j][row].as_py())} has no "
+                    "column name above it. Name the column or clear it."
                 )
 
     def _refuse_second_header(self, table: pa.Table, start: int) -> None:
@@ -174,7 +175,7 @@ class Layout:
         if start == 0 and len(table) > 8 and filled and all(_ends_in_sum(table[j]) for j in filled):
             raise InputError(
                 f"{self.place(len(table) - 1)}, column {quote(names[filled[0]])}: "
-                f"{quote(table[filled[0]][-1].as_py())} is the sum of the rows above, not data. Remove this row."
+                f"{quote(table[filled[0]][-1].as_py())} is the sum of the rows above. Remove this row."
             )
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # How programs spell a missing number. Among words, these are words like any other.
 MISSING = ("na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
-_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*|,0{1,2})?|\.\d+)(e[+-]\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[+-]\d{1,2})?", re.ASCII)
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -109,11 +109,6 @@ def read_labels(values: Any) -> tuple[np.ndarray, np.ndarray]:
         Each row's position in `classes`, or -1 for a blank.
     """
     codes, distinct = _factorize(values)
-    # Several spellings may be one class, but not this many.
-    if len(distinct) > 20 * MAX_CLASSES:
-        raise _continuous(
-            values, f"{len(distinct):,} different values, and the limit is {MAX_CLASSES} classes"
-        )
     keys = _keys(distinct)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
@@ -123,9 +118,7 @@ def read_labels(values: Any) -> tuple[np.ndarray, np.ndarray]:
                 count
             )
     if len(spellings) > MAX_CLASSES:
-        raise _continuous(
-            values, f"{len(spellings):,} different values, and the limit is {MAX_CLASSES} classes"
-        )
+        raise _continuous(values, f"{len(spellings):,} different values; the limit is {MAX_CLASSES}")
 
     names: list[Any] = [min(seen, key=lambda name: (-seen[name], name)) for seen in spellings.values()]
     if names and all(name.casefold() in _TRUTH for name in names):
@@ -173,11 +166,22 @@ def _factorize(values: Any) -> tuple[np.ndarray, Any]:
             raise InputError(f"The labels have shape {values.shape}. Give one label a row, in one column.")
     if isinstance(values.dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(values)
+        _refuse_many(values, len(categorical.categories))
         return categorical.codes.astype(np.intp), categorical.categories
     try:
-        return pd.factorize(values)
+        if len(values) > 100_000:  # a look at the top spares hashing millions of different values
+            _refuse_many(values, len(pd.unique(values[:100_000])))
+        codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
         raise InputError("The labels hold lists or records. Give one number or word a row.") from error
+    _refuse_many(values, len(distinct))
+    return codes, distinct
+
+
+def _refuse_many(values: Any, spellings: int) -> None:
+    # Several spellings may be one class, but not this many.
+    if spellings > 20 * MAX_CLASSES:
+        raise _continuous(values, f"at least {spellings:,} different values; the limit is {MAX_CLASSES}")
 
 
 def _keys(distinct: Any) -> list[str]:

@@ -3,6 +3,8 @@
 import datetime
 import io
 import json
+import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +15,13 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from bayesshift.errors import InputError
-from bayesshift.io.cells import Style
+from bayesshift.io.cells import Style, decimal_mark
 from bayesshift.io.layout import HEAD_ROWS, Layout, find_header, is_blank
 from bayesshift.io.names import listing, quote, tidy
 
 CHUNK_CELLS = 1 << 21
 HEAD_BYTES = 1 << 20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 class Source(ABC):
@@ -67,8 +70,9 @@ class TextFile:
             head = stream.read(HEAD_BYTES)
             while head[-1:] > b"\x7f" and len(head) < 2 * HEAD_BYTES and (more := stream.read(2)):
                 head += more  # do not stop inside a character
-        # Left to choose among all code pages, it takes a few accents for another alphabet.
-        match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+        # Its own ranking misjudges a few accents among many digits, so ask only which of these fit.
+        matches = from_bytes(head, cp_isolation=ENCODINGS, threshold=10)
+        match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         if match is None:
             raise self._undecodable()
         self.encoding, self.head = match.encoding.replace("_", "-"), str(match)
@@ -82,6 +86,19 @@ class TextFile:
                 yield lines
         except UnicodeError as error:
             raise self._undecodable() from error
+
+    @contextmanager
+    def as_utf8(self) -> Iterator[Path]:
+        """Yield the path of the file, or of a private copy in UTF-8."""
+        if self.encoding == "utf-8":
+            yield self.path
+            return
+        # Arrow can recode as it reads, but on a thread that crashes Python's exit if reading stops early.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "table")
+            with self.open() as lines, path.open("w", encoding="utf-8", newline="") as copy:
+                shutil.copyfileobj(lines, copy)
+            yield path
 
     def _undecodable(self) -> InputError:
         return InputError(f"{self.path.name} is not text in one encoding that can be told. Save it as UTF-8.")
@@ -165,9 +182,13 @@ class Workbook(Source):
         tables = [name for name in grids if names[name] & names[sheet] or 5 * sizes[name] > sizes[sheet]]
         if len(tables) > 1:
             raise InputError(
-                f"{self.name} has tables on the sheets {listing(tables)}. Save the one to use as a file of its own."
+                f"{self.name} has tables on the sheets {listing(tables)}. Save one as a file of its own."
             )
         grid, at = grids[sheet], headers[sheet]
+        written = [
+            cell for row in sheets[sheet][at : at + HEAD_ROWS] for cell in row if isinstance(cell, str)
+        ]
+        self.style = Style(decimal_mark(pa.array(written, pa.string())))  # of numbers stored as text
         self.lines = [i + 1 for i in range(at, len(grid)) if not is_blank(grid[i])]
         body = [grid[line - 1] for line in self.lines[1:]]
         self.layout = Layout(grid[at], body[:HEAD_ROWS], self.place)

@@ -47,7 +47,7 @@ def open_table(data: Any, *, text: Iterable[Hashable] = ()) -> Table:
     return _from_array(data, text)
 
 
-def _from_dask(data: Any, text: list[Hashable]) -> Table:
+def _from_dask(data: Any, text: Iterable[Hashable]) -> Table:
     if hasattr(data, "columns"):
         return DaskTable(data, "the table", True, text)
     if hasattr(data, "to_frame"):
@@ -62,7 +62,7 @@ def _from_dask(data: Any, text: list[Hashable]) -> Table:
     return DaskTable(dask.dataframe.from_dask_array(array), "the array", False, text)
 
 
-def _from_arrow(data: Any, text: list[Hashable]) -> Table:
+def _from_arrow(data: Any, text: Iterable[Hashable]) -> Table:
     name = getattr(data, "name", None) or None
     data = data.collect() if hasattr(data, "collect") else data
     data = data.to_arrow() if hasattr(data, "to_arrow") else data
@@ -78,7 +78,7 @@ def _from_arrow(data: Any, text: list[Hashable]) -> Table:
     return FrameTable(frame, "the table", True, text)
 
 
-def _from_array(data: Any, text: list[Hashable]) -> Table:
+def _from_array(data: Any, text: Iterable[Hashable]) -> Table:
     records = isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(r, Mapping) for r in data)
     try:
         if records or isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
