@@ -67,6 +67,7 @@ def sample(
     from bayesshift.inference import backend  # noqa: F401, I001  (must come before nutpie loads PyMC)
 
     import nutpie
+    import pytensor
     from rich.console import Console
 
     console = Console(stderr=True)
@@ -80,7 +81,9 @@ def sample(
         if len(_compiled) == _KEPT:
             del _compiled[next(iter(_compiled))]
         model = build(arrays)
-        _compiled[key] = nutpie.compile_pymc_model(model), [value.name for value in model.value_vars]
+        # Only the density is worth compiling, not the helpers that find shapes and starting points.
+        with pytensor.config.change_flags(mode=pytensor.compile.Mode(linker="py", optimizer=None)):
+            _compiled[key] = nutpie.compile_pymc_model(model), [value.name for value in model.value_vars]
     compiled, order = _compiled[key]
 
     used = {variable.name for variable in compiled.shared_var_keys}
