@@ -88,6 +88,7 @@ def test_a_stray_word_in_a_frame_is_refused():
         (np.ma.array([1.0, 2.0], mask=[False, True]), "row 1, column 0: the number is missing"),
         (["low", "high"], "row 0, column 0: 'low' is text"),
         (pd.Series([datetime.datetime(2024, 1, 1)]), "is text"),
+        (pd.Series([b"\xff"]), "not text"),
         ([1j], "is text"),
         ([[1, 2], [3]], "one length"),
         (np.zeros((2, 2, 2)), "shape"),

@@ -9,14 +9,21 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from bayesshift.errors import InputError
 from bayesshift.io.base import Columns, Table, to_pandas
 from bayesshift.io.cells import Survey
+from bayesshift.io.names import quote
 from bayesshift.io.sources import CHUNK_CELLS
 
 
 def survey_column(table: Table, column: pd.Series) -> tuple[Survey, pa.Array]:
     """Return a survey of a column of text or objects, and its cells as text."""
-    cells = pa.array(column.astype("str"), pa.large_string(), from_pandas=True)
+    try:
+        cells = pa.array(column.astype("str"), pa.large_string(), from_pandas=True)
+    except UnicodeError as error:
+        raise InputError(
+            f"Column {quote(column.name)} of {table.name} holds bytes that are not text. Decode or drop it."
+        ) from error
     survey = Survey(column.name, lambda row: table.place(column.index[row]))
     survey.add(cells)
     return survey, cells

@@ -37,22 +37,23 @@ def find_header(rows: list[list[str]]) -> int:
     used = set(np.flatnonzero(2 * counts >= len(body)).tolist()) or filled[body[-1]]
     needed = used - {0} or used  # pandas and R leave the first column unnamed
 
-    def is_header(i: int) -> bool:
-        if rows[i][min(filled[i])].strip().endswith(":") and len(filled[i]) <= 2:  # "Exported:", a date
-            return False
-        return needed <= filled[i]
+    # Details of an export, such as "Exported:" and a date, are never the header.
+    details = {i for i in present if len(filled[i]) <= 2 and rows[i][min(filled[i])].strip().endswith(":")}
+    header = next((i for i in present if i not in details and needed <= filled[i]), present[0])
 
-    header = next((i for i in present if is_header(i)), present[0])
     # A header that lacks a name is still the header; the row below it must not be taken for one.
-    if header and 2 * len(filled[header - 1] & used) >= len(used) and _numeric(rows[header]).any():
-        return header - 1
+    if header - 1 in set(present) - details:
+        share = len(filled[header - 1] & used) / len(used)
+        as_wide = len(rows[header - 1]) == len(rows[header])
+        if (share > 0.5 and as_wide) or (share >= 0.5 and _numeric(rows[header]).any()):
+            return header - 1
+
     # Above a narrow table a title is as wide as the header, but a blank row sets it apart.
-    for above, i, below in zip(present[:10], present[1:], present[2:], strict=False):
-        if len(used) > 2 or _numeric(rows[above]).any():
-            break
-        titled = i > max(header, above + 1) and is_header(i) and rows[i] != rows[header]
-        if titled and not _numeric(rows[i]).any() and _numeric(rows[below]).any():
-            return header if any(name_key(cell) in MISSING for cell in rows[i]) else i
+    if len(used) <= 2 and len(present) > 2 and present[1] > header + 1:
+        title, names, first = (rows[i] for i in present[:3])
+        wordy = not _numeric(title + names).any() and not any(name_key(cell) in MISSING for cell in names)
+        if wordy and used | filled[header] <= filled[present[1]] and names != title and _numeric(first).any():
+            return present[1]
     return header
 
 

@@ -73,7 +73,7 @@ class TextFile:
         # Its own ranking misjudges a few accents among many digits, so ask only which of these fit.
         matches = from_bytes(head, cp_isolation=ENCODINGS, threshold=10)
         match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-        if match is None:
+        if match is None or "\0" in str(match)[:4]:
             raise self._undecodable()
         self.encoding, self.head = match.encoding.replace("_", "-"), str(match)
 
