@@ -50,6 +50,8 @@ bayesshift's on the cases that both ran, so above 1 bayesshift is better; its er
 
 - Peers have QuaPy's defaults. On raw features that is logistic regression, after standardising.
 - PQ takes two classes and estimates the batch share. It is judged on that, against bayesshift's batch share.
+- Two faults of QuaPy 0.2.3 are repaired in its favour: PQ bins tied scores differently in source and target,
+  and the bootstrap raises when asked to resample the source.
 - Resampled peers use 100 source resamples, each with 5 target resamples (PACC) or 3 (EMQ, KDEy). EMQ
   recalibrates by bias-corrected temperature scaling.
 - Tuned BayesianKDEy uses QuaPy's `calibrate_temperature`, on 20 samples from 40% of the source with 250 draws
@@ -282,7 +284,7 @@ def print_report(results: pd.DataFrame) -> None:
 
 def plot(results: pd.DataFrame) -> None:
     """Draw each method's interval score against the default's, with its coverage, one panel a suite."""
-    figure = Figure(figsize=(13, 3.8), layout="constrained")
+    figure = Figure(figsize=(14, 4), layout="constrained")
     for axes, (suite, title) in zip(figure.subplots(1, len(SUITES)), SUITES.items(), strict=True):
         part = results[results.suite == suite]
         ours, peers = methods(part)
@@ -329,7 +331,8 @@ def time_warm(worker: Callable[..., str], rng: np.random.Generator) -> None:
         model = bs.ScoreModel().fit(source, y)
         ours[f"K = {k}"] = best_seconds(lambda model=model, target=target: model.adapt(target).summary())
     # Once it has its temperature, tuned BayesianKDEy is the same call as BayesianKDEy.
-    theirs = json.loads(worker("warm", ",".join(peer for peer in PEERS if "tuned" not in peer), *files))
+    printed = worker("warm", ",".join(peer for peer in PEERS if "tuned" not in peer), *files)
+    theirs = json.loads(printed.splitlines()[-1])  # Stan prints its progress first
     rows = [
         {"Method": method} | {k: against(s, ours[k]) for k, s in zip(ours, seconds, strict=True)}
         for method, seconds in ({"bayesshift": ours.values()} | theirs).items()
@@ -400,7 +403,10 @@ def main() -> None:
 
     WORK.mkdir(exist_ok=True)
     if args.timing:
-        print("## Time\n\nThe better of two runs, with one BLAS thread; in brackets, over bayesshift's.\n")
+        print(
+            "## Time\n\nThe better of two runs with one BLAS thread; a peer's warm call of over a second is"
+        )
+        print("run once. In brackets is the time over bayesshift's.\n")
         for timing in (time_warm, time_cold, time_em):
             timing(worker, np.random.default_rng(0))
         return

@@ -56,6 +56,18 @@ class DoubleBootstrap(AggregativeBootstrap):
         return self
 
 
+class AlignedPQ(PQ):
+    """PQ with the target binned as the source is.
+
+    QuaPy 0.2.3 puts a score that lies on a bin's edge in different bins on the two sides, which ruins tied
+    scores, and drops target scores beyond the source's range.
+    """
+
+    def aggregation_fit(self, classif_predictions, labels):
+        super().aggregation_fit(classif_predictions, labels)
+        self.bin_limits = np.r_[-np.inf, np.nextafter(self.bin_limits[1:-1], np.inf), np.inf]
+
+
 class DenseKernels:
     """KDEy's Gaussian densities by one distance matrix: the same values, fast enough to repeat."""
 
@@ -104,7 +116,7 @@ def fit_peer(peer, scores, y, n_target):
         case "BayesianMAPLS":
             method = BayesianMAPLS(**given)
         case "PQ":
-            method = PQ(**given)
+            method = AlignedPQ(**given)
         case "PACC resampled":
             method = DoubleBootstrap(PACC(**given), 100, 5, random_state=0)
         case "EMQ resampled":
@@ -166,7 +178,7 @@ def run(jobs):
 
 
 def warm(peers, *problems):
-    """Time the step from target scores to an interval: the best of two calls, after one to warm up."""
+    """Time the step from target scores to an interval, after one call to warm up."""
     seconds = {}
     for peer in peers.split(","):
         seconds[peer] = []
@@ -177,7 +189,7 @@ def warm(peers, *problems):
                 continue
             method = fit_peer(peer, source, y, len(target))
             calls = []
-            for _ in range(3):
+            while len(calls) < 2 or (len(calls) < 3 and calls[-1] < 1):
                 if peer == "PQ":
                     # Stan returns a stored fit when it has seen the same data and seed.
                     method.stan_seed = time.time_ns() % 2**31
