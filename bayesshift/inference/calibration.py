@@ -40,7 +40,9 @@ class Shapes:
         if scores.shape[1] == 1:
             rank = np.interp(scores[:, 0], knots, ranks)
             sign = 1.0 if rank[y == 1].mean() >= rank[y == 0].mean() else -1.0
-        return cls(logarithmic, knots, ranks, float(body.mean()), float(body.std() or values.std() or 1), sign)
+        return cls(
+            logarithmic, knots, ranks, float(body.mean()), float(body.std() or values.std() or 1), sign
+        )
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """The shapes (3, n, F) of scores (n, F)."""
@@ -170,7 +172,9 @@ def _newton(
     free, n_classes = spread > 0, truth.shape[1]
     ridge = np.divide(1, spread**2, out=np.zeros(len(spread)), where=free)
     terms = np.concatenate([basis, basis[:1], np.ones_like(basis[:1])]).transpose(2, 1, 0)
-    place = np.hstack([np.tile(np.arange(N_SHAPES), (n_classes, 1)), np.arange(2 * n_classes).reshape(2, -1).T])
+    place = np.hstack(
+        [np.tile(np.arange(N_SHAPES), (n_classes, 1)), np.arange(2 * n_classes).reshape(2, -1).T]
+    )
     place[:, N_SHAPES:] += N_SHAPES
 
     def evaluate(parameters: np.ndarray) -> tuple[float, np.ndarray]:

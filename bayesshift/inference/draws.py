@@ -1,5 +1,6 @@
 """Posterior draws as plain arrays, with chains laid end to end on the first axis."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,16 @@ class Draws:
 
     def __len__(self) -> int:
         return len(self.prevalence)
+
+    def take(self, keep: np.ndarray | slice) -> "Draws":
+        """Some of the draws."""
+        changes: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                changes[name] = value[keep]
+            elif isinstance(value, dict):
+                changes[name] = {key: replace(v, values=v.values[keep]) for key, v in value.items()}
+        return replace(self, **changes)
 
     @property
     def for_rows(self) -> slice:

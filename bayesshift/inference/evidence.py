@@ -63,6 +63,10 @@ class Evidence(ABC):
         """
         return None
 
+    def cut(self, threshold: float, positive: int) -> float | None:
+        """The log ratio in favour of `positive` at a threshold on the user's own score, if there is one."""
+        return None
+
     def cell(self, inputs: np.ndarray) -> np.ndarray | None:
         """Small integers (n,) so fine that rows which share one can be merged into their mean, if any."""
         return None

@@ -55,7 +55,9 @@ class Features:
         if not lenient:
             return cls(names, table.named, {}, None, ())
         levels = {j: _common_levels(frame[name]) for j, name in enumerate(names) if is_text(frame[name])}
-        values = numbers(table, frame, [n for j, n in enumerate(names) if j not in levels], allow_missing=True)
+        values = numbers(
+            table, frame, [n for j, n in enumerate(names) if j not in levels], allow_missing=True
+        )
         blank = np.isnan(values)
         fill = np.nansum(values, 0) / np.maximum((~blank).sum(0), 1)
         return cls(names, table.named, levels, fill, tuple(np.flatnonzero(blank.any(0)).tolist()))

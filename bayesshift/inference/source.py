@@ -105,6 +105,7 @@ class Source:
     log_ratio: np.ndarray
     positive: int | None  # the class that two-class costs act on, if known
     known_prevalence: np.ndarray | None = None  # (K,): stated by the user, so it has no uncertainty
+    baseline: np.ndarray | None = None  # (K,): what the unadapted rule assumes, if not the source prevalence
 
     @property
     def classes(self) -> np.ndarray:
@@ -113,3 +114,7 @@ class Source:
     @property
     def prevalence(self) -> np.ndarray:
         return self.labels.share if self.known_prevalence is None else self.known_prevalence
+
+    @property
+    def unadapted(self) -> np.ndarray:
+        return self.prevalence if self.baseline is None else self.baseline

@@ -37,7 +37,10 @@ def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     name = type(value).__name__
     if _RECORDS.get(name) is not type(value):
         raise InputError(f"A {name} cannot be saved as plain data; give numbers, lists or dicts instead.")
-    return {"record": name, "fields": {f.name: flatten(getattr(value, f.name), arrays) for f in fields(value)}}
+    return {
+        "record": name,
+        "fields": {f.name: flatten(getattr(value, f.name), arrays) for f in fields(value)},
+    }
 
 
 def rebuild(node: Any, arrays: list[np.ndarray]) -> Any:

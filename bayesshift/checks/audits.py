@@ -1,0 +1,67 @@
+"""Were the audited rows picked as the user says, and do they look like the source's rows of their class?"""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesshift.checks.check import Check, points
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.widths import Design
+
+
+def audit_selection(problem: Problem) -> Check:
+    summary = problem.summary
+    assert summary is not None
+    rows = f"The {summary.audits:,} labelled rows"
+    if summary.audit == "class":
+        advice = (
+            "they score differently from the rest, so if they were picked by score the answer needs audit='score'"
+            if summary.selected
+            else "if they were picked at random, audit='random' sharpens the answer"
+        )
+        return Check(
+            "audit_selection",
+            None,
+            f"{rows} are taken to stand for their classes, not for the prevalence; {advice}.",
+        )
+    if not summary.selected:
+        return Check(
+            "audit_selection", True, f"{rows} score like the rest of the target, as a random sample would."
+        )
+    if summary.audit == "score":
+        return Check(
+            "audit_selection", True, f"{rows} were picked by score, and the answer is corrected for that."
+        )
+    return Check(
+        "audit_selection",
+        False,
+        f"{rows} are plainly not a random sample; the answer is corrected for picking by score, and is off by an "
+        "unknown amount if anything else guided the choice.",
+    )
+
+
+def audit_agreement(problem: Problem, design: Design) -> Check | None:
+    target, classes = problem.strata.target if problem.strata else problem.target, problem.classes
+    assert target is not None
+    size = target.audit_size.sum(0)
+    if not size.any():
+        return None
+    mean = np.einsum("tk,tkd->kd", target.audit_size, target.audit_mean) / np.maximum(size, 1e-300)[:, None]
+    gap = (mean - classes.mean) * (size > 0)[:, None]
+    distance = (
+        np.einsum("kd,kde,ke->k", gap, np.linalg.inv(classes.covariance), gap)
+        * size
+        / (1 + size / classes.size)
+    )
+    move = np.linalg.lstsq((classes.mean - classes.mean.mean(0)).T, design.share @ gap)[0]
+    move_words = points(min(np.abs(move).max(), 1))
+    if chdtrc(np.count_nonzero(size) * gap.shape[1], distance.sum()) > 0.005:
+        message = (
+            f"Audited rows look like the source's rows of their class; the difference is worth {move_words}."
+        )
+        return Check("audit_agreement", True, message)
+    return Check(
+        "audit_agreement",
+        False,
+        f"Audited rows of “{problem.source.classes[distance.argmax()]}” do not look like the source's; the source "
+        f"alone would have put the answer about {move_words} away.",
+    )

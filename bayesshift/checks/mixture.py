@@ -1,0 +1,70 @@
+"""Does the target look like a mixture of the source's classes? A new class or drift says no."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesshift.checks.check import Check, points
+from bayesshift.inference.drift import Drift
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.widths import Design
+
+LEVEL = 0.03  # shared among the views of the misfit
+RANGE_LEVEL = 0.005
+HARMLESS = 0.002  # large samples reject everything; a misfit that moves the answer less than this passes
+
+
+def mixture(problem: Problem, design: Design) -> Check:
+    assert problem.summary is not None
+    if failed := _out_of_range(problem, design):
+        return failed
+    misfits = [misfit for misfit in problem.summary.misfits if misfit.testable]
+    if not misfits:
+        return Check(
+            "mixture", None, "The evidence has too few outcomes to show whether the classes have changed."
+        )
+    drift = Drift.learnt(misfits, None, False, 1)
+    move = (
+        design.with_drift(drift.scales, drift.weights[0]).width() - design.with_drift(0).width()
+    ).max() / 2
+    if min(misfit.p_value[0] for misfit in misfits) > LEVEL / len(misfits) or move < HARMLESS:
+        return Check(
+            "mixture",
+            True,
+            f"The target looks like a mixture of the source's classes; any misfit could move the answer by {points(move)}.",
+        )
+    allowed = (
+        "which the interval does not allow for"
+        if problem.drift.seen is None
+        else "and the interval is widened for it"
+    )
+    return Check(
+        "mixture",
+        False,
+        "The target does not look like a mixture of the source's classes (a new class, or drift within one); that "
+        f"could move the answer by a further {points(move)}, {allowed}.",
+    )
+
+
+def _out_of_range(problem: Problem, design: Design) -> Check | None:
+    """The mean of h lies beyond what any prevalence could give."""
+    from scipy.optimize import nnls
+
+    assert problem.target is not None
+    unmix = np.linalg.inv(np.linalg.cholesky(design.noise() + problem.classes.common))
+    gaps = unmix @ (problem.classes.mean - problem.target.mean[0]).T
+    tie = 1e3 * max(np.abs(gaps).max(), 1)  # holds the shares' sum at 1
+    share, distance = nnls(
+        np.vstack([gaps, np.full(gaps.shape[1], tie)]), np.append(np.zeros(len(gaps)), tie)
+    )
+    if share.all() or chdtrc(np.count_nonzero(share == 0), distance**2) / 2 > RANGE_LEVEL:
+        return None
+    beyond = np.linalg.lstsq(
+        np.vstack([gaps, np.full(gaps.shape[1], tie)]), np.append(np.zeros(len(gaps)), tie)
+    )[0]
+    worst = int(np.where(share == 0, beyond, np.inf).argmin())
+    return Check(
+        "mixture",
+        False,
+        f"Too few rows look like “{problem.source.classes[worst]}” even for a prevalence of 0, so the error rates "
+        f"differ from the source's and the answer could be off by {points(min(abs(beyond[worst]), 1))} or more.",
+    )

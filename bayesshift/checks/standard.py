@@ -1,0 +1,29 @@
+"""The checks that every posterior gets."""
+
+from bayesshift.checks.audits import audit_agreement, audit_selection
+from bayesshift.checks.check import Check
+from bayesshift.checks.drift import drift
+from bayesshift.checks.mixture import mixture
+from bayesshift.checks.prior import prior
+from bayesshift.checks.sampler import sampler
+from bayesshift.checks.separation import separation
+from bayesshift.inference.draws import Draws
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.widths import Design
+
+
+def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
+    if problem.summary is None:
+        message = (
+            "The prevalence was stated, not estimated, so nothing shows whether the classes have changed."
+        )
+        return [Check("mixture", None, message), sampler(draws)]
+    design = Design.of(problem, draws)
+    checks: list[Check | None] = [
+        mixture(problem, design),
+        drift(problem, design),
+        separation(problem, design),
+    ]
+    if problem.summary.audits:
+        checks += [audit_selection(problem), audit_agreement(problem, design)]
+    return [check for check in (*checks, prior(problem, draws), sampler(draws)) if check is not None]

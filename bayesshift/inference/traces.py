@@ -1,0 +1,52 @@
+"""From the trace of a PyMC sampler to `Draws`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesshift.errors import InputError
+from bayesshift.inference import routes
+from bayesshift.inference.draws import Diagnostics, Draws, Variable
+from bayesshift.inference.nuts import diagnose
+from bayesshift.inference.problem import Problem
+
+NAMES = ("source_prevalence", "evidence_mean", "drift")  # fields of `Draws` that a trace may hold
+
+
+def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
+    """Keep what the trace holds, and draw the rest given its `target_prevalence`."""
+    stored = _variables(trace["posterior"])
+    if "target_prevalence" not in stored or stored["target_prevalence"].values.shape[1:] != (
+        problem.n_classes,
+    ):
+        raise InputError(
+            "The trace has no target_prevalence for these classes; keep that variable when sampling."
+        )
+    prevalence = stored.pop("target_prevalence").values
+    prevalence = prevalence / prevalence.sum(1, keepdims=True)
+    diagnostics = Diagnostics("NUTS", *diagnose(trace, ["target_prevalence"]))
+    if problem.target is None:
+        draws = replace(
+            routes.from_source(problem, len(prevalence), rng), prevalence=prevalence, diagnostics=diagnostics
+        )
+    else:
+        draws = routes.from_prevalence(problem, prevalence, diagnostics, rng)
+    draws = replace(draws, **{name: stored.pop(name).values for name in NAMES if name in stored})
+    return replace(
+        draws,
+        deviation=problem.classes.standardised(draws.evidence_mean, draws.drift),
+        chains=trace["posterior"].sizes["chain"],
+        stored=stored,
+        sample_stats=_variables(trace["sample_stats"]) if "sample_stats" in trace.children else {},
+    )
+
+
+def _variables(group: Any) -> dict[str, Variable]:
+    variables = {}
+    for name, array in group.data_vars.items():
+        if array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
+            dims = tuple(array.dims[2:])
+            coords = {dim: np.array(array[dim].to_numpy().tolist()) for dim in dims if dim in array.coords}
+            variables[name] = Variable(array.to_numpy().reshape(-1, *array.shape[2:]), dims, coords)
+    return variables

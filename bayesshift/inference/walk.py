@@ -1,0 +1,157 @@
+"""Markov chains for the batch share under the moments likelihood, in NumPy: nothing is compiled.
+
+The likelihood is Gaussian in the share but for its slowly changing covariance. Chains move cheaply under a
+fixed covariance, and each run of moves is then accepted or not under the exact density.
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesshift.inference.draws import choose
+from bayesshift.inference.likelihood import Likelihood
+from bayesshift.inference.simplex import exchange
+
+
+def share_prior(alpha: np.ndarray, size: np.ndarray | float) -> np.ndarray:
+    """The Dirichlet with the mean and variance of the share among `size` rows, if π ~ Dirichlet(alpha)."""
+    size = np.maximum(size, 2)
+    return alpha * (size - 1) / (size + alpha.sum(-1, keepdims=True))
+
+
+class Walk:
+    """N chains: C in a row for each of T targets. Chain n uses the likelihood's row `row[n]`."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        observed: np.ndarray,
+        row: np.ndarray,
+        alpha: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """`observed` is h̄ (N, D) and `alpha` the prior on the share (N, K)."""
+        self.likelihood, self.observed, self.row, self.alpha, self.rng = likelihood, observed, row, alpha, rng
+        self.targets, self.scales = likelihood.log_audit.shape
+        self.n_classes = alpha.shape[1]
+        self.block = self.n_classes
+        self.share = alpha / alpha.sum(1, keepdims=True)
+        for _ in range(2):
+            self._fix_covariance()
+            self.share = self._start()
+        self.exact = likelihood.log_density(self.share, row, observed)
+
+    def sweep(self, tune: bool) -> None:
+        """Move every class once."""
+        if tune:
+            self._fix_covariance()
+        order = self.rng.permutation(self.n_classes)[: 1 if self.n_classes == 2 else None]
+        pairs = list(zip(order, choose(self.partner[order], self.rng), strict=True))
+        accepted = [self._advance(pairs[i : i + self.block]) for i in range(0, len(pairs), self.block)]
+        if tune and np.mean(accepted) < 0.4:
+            self.block = max(-(-self.block // 2), min(self.block, 5))
+
+    def _advance(self, pairs: list[tuple[int, int]]) -> float:
+        share, row = self.share.copy(), self.row
+        residual = self._residual(share, row)
+        before = self.exact - self._approximate(residual, row)
+        # The drift moves at a random place in the run, which keeps the run reversible.
+        turn = self.rng.integers(len(pairs) + 1)
+        for step, (i, j) in enumerate([*pairs, (0, 0)]):
+            if step == turn:
+                row, residual = self._move_drift(share, row, residual)
+            if i != j:
+                gap = (self.white[:, i] - self.white[:, j]).take(row, 0)
+                slope, curvature = np.einsum("nd,nd->n", gap, residual), np.einsum("nd,nd->n", gap, gap)
+                alpha = self.alpha[:, i], self.alpha[:, j]
+                first, second = exchange(share[:, i], share[:, j], alpha, slope, curvature, self.rng)
+                residual -= (first - share[:, i])[:, None] * gap
+                share[:, i], share[:, j] = first, second
+        exact = self.likelihood.log_density(share, row, self.observed)
+        after = exact - self._approximate(residual, row)
+        accept = before - after < self.rng.standard_exponential(len(row))
+        self.share = np.where(accept[:, None], share, self.share)
+        self.row, self.exact = np.where(accept, row, self.row), np.where(accept, exact, self.exact)
+        return float(accept.mean())
+
+    def _move_drift(
+        self, share: np.ndarray, row: np.ndarray, residual: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return row, residual
+
+    def _fix_covariance(self) -> None:
+        share = self.share.reshape(self.targets, -1, self.n_classes)
+        mean, square = (
+            np.repeat(np.einsum("tck->tk", s) / s.shape[1], self.scales, 0) for s in (share, share**2)
+        )
+        covariance = self.likelihood.covariance(mean, square, np.arange(len(mean)))
+        # A little too wide is safe; too narrow would leave chains stuck in the tails.
+        root = np.linalg.cholesky(covariance * (1 + 0.5 / covariance.shape[1]))
+        self.unmix = np.linalg.inv(root)
+        self.white = self.likelihood.mean @ self.unmix.mT
+        self.log_det = np.log(root.diagonal(axis1=1, axis2=2)).sum(1)
+        # A class trades best with one that is common and that it is confused with.
+        typical = self.white[self.row[len(self.row) // 2]]
+        distance = ((typical[:, None] - typical) ** 2).sum(2)
+        self.partner = np.log((mean.mean(0) + 0.1 / self.n_classes) / (distance + self.n_classes**2))
+        np.fill_diagonal(self.partner, -np.inf)
+
+    def _whitened(self, row: np.ndarray) -> np.ndarray:
+        return np.einsum("nde,ne->nd", self.unmix[row], self.observed)
+
+    def _residual(self, share: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return self._whitened(row) - np.einsum("nk,nkd->nd", share, self.white[row])
+
+    def _approximate(self, residual: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return -0.5 * np.einsum("nd,nd->n", residual, residual) - self.log_det[row]
+
+    def _start(self) -> np.ndarray:
+        """Draws from a Gaussian approximation, folded into the simplex."""
+        k, row = self.n_classes, self.row
+        gaps = self.white - self.white.mean(1, keepdims=True)
+        variance, axes = np.linalg.eigh(gaps @ gaps.mT + k * (k + 1) * np.eye(k))
+        residual = self._residual(np.full_like(self.share, 1 / k), row)
+        pull = np.einsum("nkd,nd->nk", gaps[row], residual + self.rng.standard_normal(residual.shape))
+        pull += np.sqrt(k * (k + 1)) * self.rng.standard_normal(pull.shape)
+        step = np.einsum("nkl,nl->nk", (axes / variance[:, None] @ axes.mT)[row], pull)
+        share = 1 / k + step - step.mean(1, keepdims=True)
+        share = np.maximum(share, 0) + 1e-3 * np.minimum(np.abs(share), 1 / k) + 1e-12
+        return share / share.sum(1, keepdims=True)
+
+
+class HierarchicalWalk(Walk):
+    """Chains for one target, which also move its drift scale and the concentration of its prior."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        observed: np.ndarray,
+        log_drift: np.ndarray,
+        priors: tuple[np.ndarray, np.ndarray],
+        chains: int,
+        rng: np.random.Generator,
+    ) -> None:
+        """`log_drift` (G,) weighs the scales; `priors` are J concentrations (J, K) and log weights (J,)."""
+        self.log_drift, self.priors = log_drift, priors[0]
+        self.log_prior = priors[1] + gammaln(priors[0].sum(1)) - gammaln(priors[0]).sum(1)
+        self.prior = choose(np.tile(priors[1], (chains, 1)), rng)
+        row = choose(np.tile(log_drift, (chains, 1)), rng)
+        super().__init__(likelihood, np.tile(observed, (chains, 1)), row, self.priors[self.prior], rng)
+
+    def sweep(self, tune: bool) -> None:
+        super().sweep(tune)
+        if len(self.priors) > 1:
+            self.prior = choose(self.log_prior + np.log(self.share) @ self.priors.T, self.rng)
+            self.alpha = self.priors[self.prior]
+
+    def _whitened(self, row: np.ndarray) -> np.ndarray:
+        return (self.unmix @ self.observed[0])[row]
+
+    def _move_drift(
+        self, share: np.ndarray, row: np.ndarray, residual: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.scales == 1:
+            return row, residual
+        residuals = (self.unmix @ self.observed[0])[:, None] - share @ self.white
+        log_weight = self.log_drift - self.log_det - 0.5 * np.einsum("gnd,gnd->ng", residuals, residuals)
+        row = choose(log_weight, self.rng)
+        return row, residuals[row, np.arange(len(row))]

@@ -1,0 +1,62 @@
+"""Saved files: netCDF with ArviZ's groups, and one more that holds a JSON description and plain arrays.
+
+Nothing is pickled, so opening a file runs none of it.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesshift import __version__
+from bayesshift.errors import InputError
+from bayesshift.io.output import atomic
+from bayesshift.io.records import flatten, rebuild
+
+FORMAT_VERSION = 1
+GROUP = "bayesshift"
+
+
+def write_archive(path: str | Path, payload: dict[str, Any], tree: xr.DataTree | None = None) -> None:
+    arrays: list[np.ndarray] = []
+    manifest = json.dumps(flatten(payload, arrays)).encode()
+    variables = {
+        f"array_{i}": ([f"array_{i}_{axis}" for axis in range(array.ndim)], array)
+        for i, array in enumerate(arrays)
+    }
+    variables["manifest"] = (["manifest_byte"], np.frombuffer(manifest, np.uint8))
+    tree = xr.DataTree() if tree is None else tree.copy()
+    tree[GROUP] = xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "written_by": __version__})
+    # Checksums turn a damaged file into an error, not into other numbers.
+    encoding = {
+        f"/{GROUP}": {
+            name: {"fletcher32": True} for name, (dims, array) in variables.items() if dims and array.size
+        }
+    }
+    with atomic(path) as temporary:
+        # By way of memory, because HDF5 can crash the process when a disk fills under it.
+        temporary.write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+
+
+def read_archive(path: str | Path) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {str(path)!r}; check the name and the folder.")
+    try:
+        with xr.open_dataset(
+            Path(path).resolve(), group=GROUP, engine="h5netcdf", mask_and_scale=False
+        ) as saved:
+            if (version := saved.attrs["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this bayesshift reads up to {FORMAT_VERSION}; "
+                    f"upgrade to {saved.attrs['written_by']} or later."
+                )
+            arrays = [saved[f"array_{i}"].to_numpy() for i in range(len(saved.data_vars) - 1)]
+            return rebuild(json.loads(saved["manifest"].to_numpy().tobytes()), arrays)
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is cut short, damaged or not a file that bayesshift saved; copy it or save it again."
+        ) from error

@@ -1,0 +1,27 @@
+"""Opening saved posteriors and models."""
+
+from pathlib import Path
+
+from bayesshift.io.archive import read_archive
+from bayesshift.models.base import Model
+from bayesshift.models.beta import BetaModel
+from bayesshift.models.classifier import ClassifierModel
+from bayesshift.models.confusion import ConfusionModel
+from bayesshift.models.gaussian import GaussianModel
+from bayesshift.models.score import ScoreModel
+from bayesshift.posterior.core import Posterior
+from bayesshift.posterior.rows import Rows
+
+MODELS = {
+    cls.__name__: cls for cls in (BetaModel, ClassifierModel, ConfusionModel, GaussianModel, ScoreModel)
+}
+
+
+def load(path: str | Path) -> Posterior | Model:
+    """Open a file that `save` wrote. It holds only plain data, so nothing in it is run."""
+    saved = read_archive(path)
+    if saved["kind"] == "Posterior":
+        return Posterior(**saved["state"], rows=Rows())
+    model = MODELS[saved["kind"]](**saved["settings"])
+    model.fit_ = saved["fit"]
+    return model

@@ -1,0 +1,213 @@
+"""Any classifier's held-out scores: probabilities, margins or logits, calibrated or not."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from bayesshift.checks.check import Check
+from bayesshift.checks.in_sample import in_sample
+from bayesshift.errors import InputError
+from bayesshift.inference.calibration import Calibration
+from bayesshift.inference.draws import Draws, Variable
+from bayesshift.inference.evidence import Evidence, RowSampler
+from bayesshift.inference.features import select_columns
+from bayesshift.inference.prior import Prior, read_prevalence
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.source import Labels, Source
+from bayesshift.io.names import label_key, listing, read_labels
+from bayesshift.io.records import record
+from bayesshift.io.tables import Table, numbers
+from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.columns import positive_class
+
+
+@record
+class ScoreColumns:
+    """Score columns in class order, and how they become log odds (n, 1) or log probabilities (n, K)."""
+
+    names: tuple
+    named: bool
+    probabilities: bool
+    sign: float  # -1 where a single score speaks for the first class
+    floor: float  # a probability of 0 counts as this: a little below the least that the source has
+    middle: float
+
+    @classmethod
+    def fit(cls, training: Training, classes: np.ndarray, positive: int | None) -> "ScoreColumns":
+        names = training.frame.columns.tolist()
+        keys = [label_key(name) for name in names]
+        if sorted(keys) == sorted(wanted := [label_key(name) for name in classes]):
+            names = [names[keys.index(key)] for key in wanted] if training.table.named else names
+        if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
+            raise InputError(
+                f"There are {len(names)} score column(s) for the classes {listing(classes)}; give one for each "
+                "class, in that order or named after them. Two classes may share one."
+            )
+        if len(names) == 1 and positive is None:
+            raise InputError(
+                f"A single score speaks for one of {listing(classes)}; say which with positive=."
+            )
+        values = numbers(training.table, training.frame, names)
+        probabilities = bool(values.min() >= 0 and values.max() <= 1)
+        tails = np.minimum(values, 1 - values) if len(names) == 1 else values
+        floor = max(tails.min(initial=0.02, where=tails > 0) / 2, 1e-320)
+        sign = -1.0 if len(names) == 1 and positive == 0 else 1.0
+        return cls(tuple(names), training.table.named, probabilities, sign, floor, float(np.median(values)))
+
+    def columns(self, table: Table) -> list:
+        if len(self.names) == len(table.columns) == 1:
+            return table.columns
+        return select_columns(table, self.names, self.named)
+
+    def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+        values = numbers(table, chunk, self.columns(table))
+        strays = self.probabilities and len(values) >= 20 and (values.min() < 0 or values.max() > 1)
+        if strays and np.mean(np.abs(values - 0.5) > 0.55) > 0.25:
+            raise InputError(
+                f"The source's scores are probabilities, but those in {table.name} run from {values.min():g} to "
+                f"{values.max():g}; give both on one scale."
+            )
+        return values
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        if self.probabilities:
+            log = np.log(np.clip(values, self.floor, 1))
+            values = log - np.log(np.clip(1 - values, self.floor, 1)) if values.shape[1] == 1 else log
+        return values[:, 1:] - values[:, :1] if values.shape[1] == 2 else self.sign * values
+
+    def cut(self, evidence: Evidence, threshold: float, positive: int) -> float | None:
+        if self.probabilities and not 0 <= threshold <= 1:
+            raise InputError(
+                f"threshold={threshold!r} is outside the scores' range; give a number from 0 to 1."
+            )
+        row = np.full((1, len(self.names)), 1 - threshold if self.probabilities else 0.0)
+        row[0, positive % len(self.names)] = threshold
+        log_ratio = evidence.held_out(row)[0]
+        return float(log_ratio[positive] - log_ratio[1 - positive])
+
+    def cell(self, values: np.ndarray) -> np.ndarray | None:
+        """The leading bits of a score's distance from the nearer end: cells 0.4% wide at any magnitude."""
+        if values.shape[1] > 1:
+            return None
+        x = values[:, 0]
+        distance = np.copysign(np.minimum(x, 1 - x), 0.5 - x) if self.probabilities else x - self.middle
+        return (distance.view(np.uint64) >> np.uint64(44)).view(np.int64)
+
+
+@record
+class ScoreEvidence(Evidence):
+    """Scores, recalibrated; or with no labels to do that by, trusted at the prevalence `trusted`."""
+
+    source: ScoreColumns
+    calibration: Calibration | None
+    trusted: np.ndarray | None = None
+
+    def columns(self, table: Table) -> list:
+        return self.source.columns(table)
+
+    def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+        return self.source.read(table, chunk)
+
+    def cell(self, inputs: np.ndarray) -> np.ndarray | None:
+        return self.source.cell(inputs)
+
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        return self.source.scores(inputs)
+
+    def log_ratio(self, scores: np.ndarray) -> np.ndarray:
+        if self.calibration is not None:
+            return self.calibration.log_ratio(scores)
+        assert self.trusted is not None
+        return (np.pad(scores, ((0, 0), (1, 0))) if scores.shape[1] == 1 else scores) - np.log(self.trusted)
+
+    def cut(self, threshold: float, positive: int) -> float | None:
+        return self.source.cut(self, threshold, positive)
+
+    def row_sampler(self, draws: Draws) -> RowSampler:
+        if self.calibration is None:
+            return lambda scores: self.log_ratio(scores)[None]
+        return self.calibration.row_sampler(draws)
+
+    def parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.calibration.parameters(draws) if self.calibration else {}
+
+
+class ScoreModel(Model):
+    """Held-out scores of any classifier, of shape (n,) or (n, K).
+
+    Parameters
+    ----------
+    trained_prevalence : list or dict, optional
+        The class shares that the classifier was trained on, where the data were rebalanced. The scores
+        must then be probabilities. They are taken as calibrated at those shares until labels show
+        otherwise, and that is what "unadapted" assumes. With it, `fit` also takes scores with no labels.
+    prior : Prior, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y, y_target = rng.random(1000) < 0.5, rng.random(2000) < 0.1
+    >>> model = ScoreModel().fit(rng.normal(3 * y), y)
+    >>> round(float(model.adapt(rng.normal(3 * y_target)).prevalence.sel({"class": True}).mean()), 1)
+    0.1
+    """
+
+    def __init__(self, *, trained_prevalence: Any = None, prior: Prior | None = None) -> None:
+        super().__init__(prior=prior)
+        self.trained_prevalence = trained_prevalence
+
+    def _settings(self) -> dict[str, Any]:
+        trained = self.trained_prevalence
+        return super()._settings() | {
+            "trained_prevalence": trained.to_dict() if isinstance(trained, pd.Series) else trained
+        }
+
+    def _describe(self) -> str:
+        return "a classifier's scores"
+
+    def _learn(self, training: Training) -> Lesson:
+        labels, trained = training.labels, None
+        if labels is None and self.trained_prevalence is None:
+            raise InputError(
+                "ScoreModel needs labels; give y, or for calibrated scores trained_prevalence= or BetaModel."
+            )
+        classes = labels.classes if labels else unlabelled_classes(training, self.trained_prevalence)
+        positive = positive_class(training.positive, classes)
+        columns = ScoreColumns.fit(training, classes, positive)
+        if self.trained_prevalence is not None:
+            trained = read_prevalence(self.trained_prevalence, classes, "trained_prevalence")
+            if not (columns.probabilities and trained.all()):
+                raise InputError(
+                    "trained_prevalence= needs scores from 0 to 1 and every share above 0; else leave it out."
+                )
+        values = columns.read(training.table, training.frame)
+        if labels is None:
+            evidence = ScoreEvidence(replace(columns, floor=1e-320), None, trained)
+            scores = evidence.scores(values)
+            p = softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
+            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), training.weights)
+            return Lesson(
+                evidence,
+                Source(labels, evidence.log_ratio(scores)[rows], positive, baseline=trained),
+                rows=rows,
+            )
+        scores = columns.scores(values)
+        calibration = Calibration.fit(scores, labels, logarithmic=columns.probabilities, trusted=trained)
+        source = Source(labels, calibration.log_ratio(scores), positive, baseline=trained)
+        return Lesson(ScoreEvidence(columns, calibration), source)
+
+    def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
+        return (in_sample(problem),)
+
+
+def unlabelled_classes(training: Training, shares: Any = None) -> np.ndarray:
+    """The classes of scores that come with no labels: as `shares` or the columns name them, else 0 .. K-1."""
+    columns = training.frame.columns
+    if hasattr(shares, "keys"):
+        return read_labels(list(shares.keys()))[0]
+    if training.table.named and len(columns) > 1:
+        return read_labels(columns.tolist())[0]
+    return np.arange(max(len(columns), 2))

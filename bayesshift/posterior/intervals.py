@@ -1,0 +1,39 @@
+"""Credible intervals, as ArviZ computes and names them."""
+
+import numpy as np
+
+from bayesshift.errors import InputError
+
+CI_PROB = 0.95
+
+
+def check_interval(ci_prob: float, ci_kind: str = "eti") -> None:
+    if not (isinstance(ci_prob, float | np.floating) and 0 < ci_prob < 1):
+        raise InputError(f"ci_prob={ci_prob!r} must lie between 0 and 1, such as 0.95.")
+    if ci_kind not in ("eti", "hdi"):
+        raise InputError(f"ci_kind={ci_kind!r} is unknown; choose 'eti' (equal tails) or 'hdi' (shortest).")
+
+
+def interval(draws: np.ndarray, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> np.ndarray:
+    """The ends (..., 2) of an interval over the first axis of `draws`."""
+    from arviz_stats.base import array_stats
+
+    check_interval(ci_prob, ci_kind)
+    if len(draws) == 1:
+        return np.stack([draws[0], draws[0]], -1)
+    return getattr(array_stats, ci_kind)(np.moveaxis(draws, 0, -1), ci_prob)
+
+
+def share_interval(draws: np.ndarray, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> np.ndarray:
+    """The same for a proportion, but reaching 0 or 1 whenever the shortest interval does.
+
+    Equal tails can never hold a true prevalence of 0, however plainly the data show it.
+    """
+    ends = interval(draws, ci_prob, ci_kind)
+    ordered = np.sort(np.moveaxis(draws, 0, -1))
+    inside = int(ci_prob * len(draws))
+    # The shortest of many noisy widths is a little too short, hence the margin.
+    shortest = 1.02 * (ordered[..., inside:] - ordered[..., : len(draws) - inside]).min(-1)
+    ends[..., 0] = np.where(ordered[..., inside] <= shortest, 0, ends[..., 0])
+    ends[..., 1] = np.where(1 - ordered[..., -inside - 1] <= shortest, 1, ends[..., 1])
+    return ends

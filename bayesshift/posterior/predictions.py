@@ -1,0 +1,232 @@
+"""What a posterior says about rows: probabilities, their intervals and the best action."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.errors import InputError
+from bayesshift.formulas.costs import best_action
+from bayesshift.inference.evidence import RowSampler
+from bayesshift.inference.routes import drift_offset
+from bayesshift.inference.target import read_strata
+from bayesshift.io.names import find_column, find_columns, name_key
+from bayesshift.io.output import write_table
+from bayesshift.io.progress import track
+from bayesshift.io.tables import Table, open_table
+from bayesshift.posterior.base import PrevalencePosterior
+from bayesshift.posterior.intervals import CI_PROB, check_interval, interval
+from bayesshift.posterior.policies import Choice, price
+from bayesshift.posterior.pricing import Pricing
+from bayesshift.posterior.rows import Corrector
+
+
+@dataclass(frozen=True)
+class Request:
+    """Rows, and what is wanted of each beside its mean probabilities."""
+
+    table: Table
+    strata: Any  # the column that names each row's stratum, or their codes, or None
+    ends: tuple[float, str] | None = None
+    pricing: Pricing | None = None
+    keep: tuple = ()  # further columns to read
+
+
+@dataclass(frozen=True)
+class Answer:
+    chunk: pd.DataFrame
+    p: np.ndarray  # (n, K)
+    ends: np.ndarray  # (n, K, 2), if asked for
+    chance: np.ndarray  # (n, A): that each action is the best, if there are costs
+    choice: Choice | None
+
+
+class RowPosterior(PrevalencePosterior):
+    def predict_proba(self, X: Any, *, by: Any = None) -> np.ndarray:
+        """Each row's corrected probabilities (n, K), averaged over the posterior.
+
+        With strata, a row takes its own stratum's prevalence if `by` gives it, or if X has the column
+        that `adapt` used; otherwise it takes the total's.
+        """
+        return np.concatenate([answer.p for answer in self._answers(self._request(X, by))])
+
+    def predict_interval(
+        self, X: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", by: Any = None
+    ) -> np.ndarray:
+        """The lower and upper ends (n, K, 2) of each probability's credible interval."""
+        check_interval(ci_prob, ci_kind)
+        return np.concatenate(
+            [answer.ends for answer in self._answers(self._request(X, by, ends=(ci_prob, ci_kind)))]
+        )
+
+    def decide(
+        self, X: Any, costs: Any, *, capacity: Any = None, positive: Any = None, by: Any = None
+    ) -> pd.DataFrame:
+        """Each row's `action`, its `expected_loss`, and `chance_best`, the chance that no action beats it.
+
+        `capacity` limits acting to that many rows, those where it saves most; with more than two actions
+        give {action: rows}.
+        """
+        request = self._request(
+            X, by, pricing=Pricing.of(costs, self.classes, self._class_index(positive), capacity)
+        )
+        decide = self._decider(request)
+        return pd.concat([decide(answer) for answer in self._answers(request)])
+
+    def write(
+        self,
+        X: Any,
+        path: str | Path,
+        *,
+        costs: Any = None,
+        ids: Any = (),
+        capacity: Any = None,
+        positive: Any = None,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+    ) -> None:
+        """Stream each row's `ids` columns (or number), probabilities, intervals and action to a table file."""
+        check_interval(ci_prob, ci_kind)
+        if costs is None and (capacity is not None or positive is not None):
+            raise InputError("capacity= and positive= are about actions; give costs=, or leave them out.")
+        ids = [ids] if isinstance(ids, str) else list(ids)
+        pricing = (
+            None if costs is None else Pricing.of(costs, self.classes, self._class_index(positive), capacity)
+        )
+        request = self._request(X, None, ends=(ci_prob, ci_kind), pricing=pricing, keep=tuple(ids))
+        ids, decide = find_columns(request.table, ids), pricing and self._decider(request)
+
+        def chunks() -> Iterator[pd.DataFrame]:
+            done = 0
+            for answer in track(self._answers(request), "Writing rows"):
+                n, numbers = len(answer.p), np.concatenate([answer.p[..., None], answer.ends], 2)
+                names = [f"{kind}_{name}" for name in self.classes for kind in ("p", "lower", "upper")]
+                parts = [answer.chunk[ids] if ids else pd.DataFrame({"row": done + 1 + np.arange(n)})]
+                parts += [
+                    pd.DataFrame(numbers.reshape(n, -1), columns=names),
+                    *([decide(answer)] if decide else []),
+                ]
+                done += n
+                yield pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+
+        write_table(chunks(), path, inputs=[X] if isinstance(X, str | Path) else [])
+
+    @cached_property
+    def _sampler(self) -> tuple[RowSampler, np.ndarray]:
+        offset = drift_offset(self.problem, self.draws)[self.draws.for_rows]
+        return self.evidence.row_sampler(self.draws), np.exp(np.clip(offset, -30, 30))
+
+    def _corrector(self, stratum: int | None = None) -> Corrector:
+        sampler, tilt = self._sampler
+        prevalence = (
+            self.draws.prevalence if stratum is None else self._shares(False, False).values[:, stratum]
+        )
+        return Corrector(sampler, prevalence[self.draws.for_rows] * tilt)
+
+    def _request(self, X: Any, by: Any, **wanted: Any) -> Request:
+        strata = self.problem.strata if by is None else self._need_strata()
+        column = by if isinstance(by, str) else strata and strata.column
+        table = open_table(X, text=[*wanted.get("keep", ()), *([column] if column else [])])
+        if isinstance(by, str) or (
+            by is None and column and name_key(column) in map(name_key, table.columns)
+        ):
+            return Request(table, find_column(table, column), **wanted)
+        if by is None:
+            return Request(table, None, **wanted)
+        given = open_table(by, text=[0])
+        return Request(
+            table, self._stratum_codes(read_strata(given, given.frame(), given.columns[0])), **wanted
+        )
+
+    def _answers(self, request: Request) -> Iterator[Answer]:
+        table, pricing, by = request.table, request.pricing, request.strata
+        coded = isinstance(by, np.ndarray)
+        columns = [*self.evidence.columns(table), *request.keep, *(pricing.columns(table) if pricing else [])]
+        columns += [] if by is None or coded else [by]
+        empty = True
+        for chunk in (
+            [table.frame(columns)] if coded or (pricing and pricing.has_values) else table.chunks(columns)
+        ):
+            if not len(chunk):
+                continue
+            if coded and len(by) != len(chunk):
+                raise InputError(
+                    f"by= has {len(by):,} values for {len(chunk):,} rows; give one for each row."
+                )
+            strata = by if by is None or coded else self._stratum_codes(read_strata(table, chunk, by))
+            empty = False
+            yield self._answer(request, chunk, strata)
+        if empty:
+            raise InputError(f"{table.name} has no rows; give at least one.")
+
+    def _answer(self, request: Request, chunk: pd.DataFrame, strata: np.ndarray | None) -> Answer:
+        k, scores = len(self.classes), self.evidence.scores(self.evidence.read(request.table, chunk))
+        costs = request.pricing.table(request.table, chunk) if request.pricing else None
+
+        def summarise(p: np.ndarray, table: np.ndarray | None = costs) -> np.ndarray:
+            parts = [p.mean(0)]
+            if request.ends:
+                parts.append(interval(p, *request.ends).reshape(-1, 2 * k))
+            if table is not None:
+                n_actions, n = table.shape[-1], p.shape[1]
+                best = best_action(p, table) + n_actions * np.arange(n)
+                parts.append(np.bincount(best.ravel(), minlength=n * n_actions).reshape(n, -1) / len(p))
+            return np.hstack(parts)
+
+        def under(stratum: int | None, rows: np.ndarray | slice) -> np.ndarray:
+            corrector = self._corrector(stratum)
+            if costs is None or costs.ndim == 2:
+                return corrector.reduce(scores[rows], summarise)
+            own = costs[rows]
+            return np.concatenate([summarise(p, own[block]) for block, p in corrector.blocks(scores[rows])])
+
+        if strata is None:
+            result = under(None, slice(None))
+        else:
+            groups = pd.Series(strata).groupby(strata).indices
+            result = np.concatenate([under(stratum, rows) for stratum, rows in groups.items()])
+            result = result[np.concatenate(list(groups.values())).argsort()]
+        p, ends, chance = np.split(result, [k, 3 * k if request.ends else k], axis=1)
+        return Answer(
+            chunk, p, ends.reshape(len(p), -1, 2), chance, None if costs is None else Choice.bayes(p, costs)
+        )
+
+    def _decider(self, request: Request) -> Callable[[Answer], pd.DataFrame]:
+        """A function that decides each chunk in turn. Under a capacity, a first pass finds who gets a place."""
+        pricing = request.pricing
+        assert pricing is not None
+        capacity, bar, places = pricing.capacity, -np.inf, 0
+        if capacity is not None:
+            top = np.empty(0)
+            for answer in self._answers(Request(request.table, request.strata, None, pricing)):
+                assert answer.choice is not None
+                top = -np.sort(-np.append(top, _rounded(capacity.gain(answer.choice.loss)[0])))[
+                    : capacity.rows + 1
+                ]
+            bar = price(top, np.ones(len(top)), capacity.rows)[0]
+            places = capacity.rows - np.count_nonzero(top > bar)
+
+        def decide(answer: Answer) -> pd.DataFrame:
+            nonlocal places
+            assert answer.choice is not None
+            action, loss, rows = answer.choice.action, answer.choice.loss, np.arange(len(answer.p))
+            if capacity is not None:
+                gain, fallback = capacity.gain(loss)
+                tied = _rounded(gain) == bar  # places left over go to the first of these
+                keeps = (_rounded(gain) > bar) | (tied & (tied.cumsum() <= places))
+                places -= tied.sum()
+                action = np.where((action == capacity.action) & ~keeps, fallback, action)
+            columns = {"expected_loss": loss[rows, action], "chance_best": answer.chance[rows, action]}
+            named = pd.Categorical.from_codes(action, pricing.actions)
+            return pd.DataFrame({"action": named} | columns, answer.chunk.index)
+
+        return decide
+
+
+def _rounded(gain: np.ndarray) -> np.ndarray:
+    """Equal rows must tie, though their gains may differ in the last bits."""
+    return gain.astype(np.float32)

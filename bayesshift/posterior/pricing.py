@@ -1,0 +1,71 @@
+"""The user's costs, bound to a posterior's classes and to the rows that they describe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.errors import InputError
+from bayesshift.formulas.costs import Costs
+from bayesshift.io.names import find_columns, name_key
+from bayesshift.io.tables import Table, numbers
+from bayesshift.posterior.policies import Capacity
+
+
+@dataclass(frozen=True)
+class Pricing:
+    costs: Costs
+    classes: np.ndarray
+    positive: int | None
+    actions: list[str]
+    acting: int | None  # of two actions, the one that is meant for the positive class
+    capacity: Capacity | None
+
+    @classmethod
+    def of(cls, costs: Any, classes: np.ndarray, positive: int | None, capacity: Any = None) -> "Pricing":
+        costs = costs if isinstance(costs, Costs) else Costs(costs)
+        actions, acting = costs.actions(classes, positive), None
+        if costs.needs_positive:
+            acting = 1
+        elif len(actions) == len(classes) == 2 and positive is not None:
+            table = costs.table(classes, positive).reshape(-1, 2, 2).mean(0)
+            acting = int((table[positive] - table[1 - positive]).argmin())
+        return cls(costs, classes, positive, actions, acting, Capacity.read(capacity, actions, acting))
+
+    @property
+    def constant_policies(self) -> list[str]:
+        """A name for always taking each action."""
+        return (
+            ["never", "always"] if self.costs.needs_positive else [f"always {name}" for name in self.actions]
+        )
+
+    def table(self, table: Table | None = None, chunk: pd.DataFrame | None = None) -> np.ndarray:
+        """The costs (K, A), or (n, K, A) for the rows of `chunk`."""
+        values = {}
+        if self.costs.columns:
+            assert table is not None and chunk is not None
+            values = dict(zip(self.costs.columns, numbers(table, chunk, self.columns(table)).T, strict=True))
+        result = self.costs.table(self.classes, self.positive, values)
+        if chunk is not None and result.ndim == 3 and len(result) != len(chunk):
+            raise InputError(
+                f"The costs have {len(result):,} values for {len(chunk):,} rows; give one for each row."
+            )
+        return result
+
+    def columns(self, table: Table) -> list:
+        return find_columns(table, self.costs.columns)
+
+    @property
+    def has_values(self) -> bool:
+        """Whether some cost was given as one value a row, so that all rows must be read at once."""
+        stand_ins = dict.fromkeys(self.costs.columns, np.zeros(1))
+        try:
+            return self.costs.per_row and (
+                not stand_ins or len(self.costs.table(self.classes, self.positive, stand_ins)) > 1
+            )
+        except InputError:
+            return True
+
+    def found_in(self, table: Table | None) -> bool:
+        return table is not None and {*map(name_key, self.costs.columns)} <= {*map(name_key, table.columns)}

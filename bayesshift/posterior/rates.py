@@ -1,0 +1,93 @@
+"""Draws of the mean of any quantity within each class of the target, such as a rule's error rates.
+
+The errors of these rates and of the prevalence come from the same source rows, so they share a draw: a
+Bayesian bootstrap of each class's rows is tilted linearly to that draw's class mean of h.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesshift.inference.draws import Draws, dirichlet
+from bayesshift.inference.evidence import Evidence
+from bayesshift.inference.problem import Problem
+
+BLOCKS = 200  # rows are pooled into this many, so that work does not grow as draws times rows
+UNSEEN = 0.5  # the weight of a row like the other classes', for errors not yet seen
+
+type Values = Callable[[int, np.ndarray], np.ndarray]  # (class, rows) -> (len(rows), F)
+
+
+@dataclass(frozen=True)
+class ModelRates:
+    """Classes in closed form: cells with log ratios (B, K), and their chances (S or 1, K, B)."""
+
+    log_ratio: np.ndarray
+    mass: np.ndarray
+    n_draws: int
+
+    def weights(self) -> np.ndarray:
+        """The share (K, B) of each class that each row of `log_ratio` stands for."""
+        return self.mass.mean(0)
+
+    def means(self, values: Values) -> np.ndarray:
+        cells = np.arange(len(self.log_ratio))
+        means = np.stack([self.mass[:, k] @ values(k, cells) for k in range(self.mass.shape[1])], 1)
+        return means[np.arange(self.n_draws) * len(means) // self.n_draws]
+
+
+@dataclass(frozen=True)
+class SourceRates:
+    """Classes as the source's out-of-sample rows show them."""
+
+    problem: Problem
+    draws: Draws
+
+    @property
+    def log_ratio(self) -> np.ndarray:
+        return self.problem.source.log_ratio
+
+    def weights(self) -> np.ndarray:
+        labels = self.problem.source.labels
+        return (labels.y == np.arange(self.problem.n_classes)[:, None]) * labels.within
+
+    def means(self, values: Values) -> np.ndarray:
+        """Draws (S, K, F)."""
+        return np.stack([self._class_mean(k, values) for k in range(self.problem.n_classes)], 1)
+
+    def _class_mean(self, k: int, values: Values) -> np.ndarray:
+        labels, classes, draws = self.problem.source.labels, self.problem.classes, self.draws
+        rng = np.random.default_rng([draws.seed, 2, k])
+        rows = rng.permutation(labels.members[k])
+        others = np.concatenate(
+            [own[:: -(-len(own) // 100)] for j, own in enumerate(labels.members) if j != k]
+        )
+        own, unseen = (np.hstack([classes.values[r], values(k, r)]) for r in (rows, others))
+        weight, size, d = labels.within[rows], min(labels.size[k], 1e12), classes.values.shape[1]
+
+        starts = np.unique(np.linspace(0, len(rows), BLOCKS, endpoint=False).astype(int))
+        mass = np.add.reduceat(weight, starts) + 1e-300
+        cells = np.vstack([np.add.reduceat(own * weight[:, None], starts) / mass[:, None], unseen.mean(0)])
+        alpha = np.append(mass * size, UNSEEN)
+        centre = alpha @ cells / alpha.sum()
+        noise = dirichlet(np.broadcast_to(alpha, (len(draws), len(alpha))), rng) @ (cells - centre)
+
+        gaps, weight = np.vstack([own, cells[-1]]) - centre, np.append(weight * size, UNSEEN) / alpha.sum()
+        products = (gaps[:, :d].T * weight) @ gaps
+        # The ridge stops the tilt along directions of h in which this class's rows hardly vary.
+        slope = np.linalg.solve(products[:, :d] + 0.02 * classes.covariance[k], products[:, d:])
+        # Drift moves a class in ways that h does not see, too.
+        rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
+        mean = centre[d:] + (draws.evidence_mean[:, k] - centre[:d]) @ slope + rest
+        seen = np.vstack([own[:, d:], unseen[:, d:]])
+        return np.clip(mean, seen.min(0), seen.max(0))
+
+
+type Rates = ModelRates | SourceRates
+
+
+def class_rates(problem: Problem, evidence: Evidence, draws: Draws) -> Rates:
+    """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
+    model = evidence.class_model(draws) if np.quantile(draws.drift, 0.95) <= 0.02 else None
+    return SourceRates(problem, draws) if model is None else ModelRates(*model, len(draws))

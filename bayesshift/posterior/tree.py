@@ -1,0 +1,58 @@
+"""The draws as an ArviZ DataTree."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesshift.inference.draws import Draws, Variable, dirichlet
+from bayesshift.inference.evidence import Evidence
+from bayesshift.inference.problem import Problem
+
+CLASS = ("class",)
+
+
+def labelled(variable: Variable, chains: int, classes: np.ndarray, name: str | None = None) -> xr.DataArray:
+    """Draws as a read-only array with dimensions (chain, draw, ...)."""
+    values = variable.values.reshape(chains, -1, *variable.values.shape[1:])
+    values.flags.writeable = False
+    coords: dict[str, Any] = {
+        "chain": np.arange(chains),
+        "draw": np.arange(values.shape[1]),
+        **(variable.coords or {}),
+    }
+    dims = ("chain", "draw", *variable.dims)
+    coords = {dim: np.asarray(labels) for dim, labels in (coords | {"class": classes}).items() if dim in dims}
+    return xr.DataArray(values, coords, dims, name)
+
+
+def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[str, str]) -> xr.DataTree:
+    posterior = {
+        "target_prevalence": Variable(draws.prevalence, CLASS),
+        "source_prevalence": Variable(draws.source_prevalence, CLASS),
+    }
+    if draws.batch is not None:
+        posterior["batch_prevalence"] = Variable(draws.batch, CLASS)
+    if not problem.drift.is_none:
+        posterior["drift"] = Variable(draws.drift)
+    rng, alpha = np.random.default_rng([draws.seed, 3]), problem.concentrations()
+    prior = {
+        "target_prevalence": Variable(
+            dirichlet(alpha[rng.integers(len(alpha), size=len(draws))], rng), CLASS
+        ),
+        "source_prevalence": Variable(rng.dirichlet(problem.source_alpha, len(draws)), CLASS),
+    }
+    groups = {
+        "posterior": posterior | draws.stored | evidence.parameters(draws),
+        "prior": prior,
+        "sample_stats": draws.sample_stats,
+    }
+    classes = problem.source.classes
+    datasets = {
+        group: xr.Dataset(
+            {name: labelled(v, draws.chains, classes) for name, v in variables.items()}, attrs=attrs
+        )
+        for group, variables in groups.items()
+        if variables
+    }
+    return xr.DataTree.from_dict(datasets)
