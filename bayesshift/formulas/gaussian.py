@@ -35,7 +35,10 @@ class Units:
         reach = np.maximum(np.abs(low), np.abs(high))
         varies = high / 2 - low / 2 > 1e-15 * reach  # anything less is rounding
         small = rows / np.where(varies, reach, np.inf)  # so that squares neither overflow nor vanish
-        return cls(np.where(varies, small.mean(axis=0) * reach, low), small.std(axis=0) * reach)
+        scale = small.std(axis=0) * reach
+        if not varies.any():  # keep one, so that the model still runs and finds nothing
+            scale[0] = reach[0] or 1
+        return cls(np.where(varies, small.mean(axis=0) * reach, low), scale)
 
     @property
     def kept(self) -> NDArray[np.intp]:
@@ -67,6 +70,15 @@ class Gaussians:
 
     means: Array
     roots: Array
+
+    @classmethod
+    def of(cls, means: Array, covariances: Array, units: Units) -> "Gaussians":
+        """From means (S, K, D) and covariances (S, G, D, D) in the data's units."""
+        kept, scale = units.kept, units.scale[units.kept]
+        return cls(
+            units.standard(means),
+            inverse_root(covariances[..., kept[:, None], kept] / scale / scale[:, None]),
+        )
 
     def __len__(self) -> int:
         return len(self.means)
@@ -103,6 +115,26 @@ class Gaussians:
     def covariance_roots(self) -> Array:
         """Return (S, G, d, d) matrices C with covariance CᵀC, so that noise @ C has that covariance."""
         return invert_lower(self.roots)
+
+    def simulate(self, classes: NDArray[np.intp], rng: np.random.Generator) -> Array:
+        """Return rows (S, n, d) of the given classes, (S, n) or (n,)."""
+        classes = np.broadcast_to(classes, (len(self), classes.shape[-1]))
+        noise, roots = rng.standard_normal((*classes.shape, self.means.shape[2])), self.covariance_roots()
+        rows = np.take_along_axis(self.means, classes[..., None], axis=1)
+        for g in range(roots.shape[1]):
+            rows += (classes % roots.shape[1] == g)[..., None] * (noise @ roots[:, g])
+        return rows
+
+
+@record
+class Discriminant:
+    """Log ratios (n, K) of rows (n, d), from one set of Gaussians and an offset (K,)."""
+
+    gaussians: Gaussians
+    offset: Array
+
+    def __call__(self, rows: Array) -> Array:
+        return self.gaussians.scorer()(rows)[0] + self.offset
 
 
 @record
@@ -155,9 +187,9 @@ class ClassPrior:
         mean: Array | None = None,
         mean_sd: Array | None = None,
         covariance: Array | None = None,
-        df: float | None = None,
+        worth: float | None = None,
     ) -> "ClassPrior":
-        """Fill in what is not given. The prior mean of each covariance is `covariance`, (d, d) or (G, d, d).
+        """Fill in what is not given. `covariance` (1 or G, d, d) is the prior mean, `worth` so many rows.
 
         By default a shared covariance leans to its own diagonal, by one row's worth when rows are plentiful
         and by 4d when they are scarce. A class's own covariance leans to the shared one by 2d rows' worth.
@@ -173,12 +205,12 @@ class ClassPrior:
                 covariance = (rows * covariance + pooled) / (rows + n)
         if len(statistics.scatter) > 1:
             rows = max(2 * d, 1)
-        df = d + 1 + rows if df is None else df
+        worth = rows if worth is None else worth
         return cls(
             np.broadcast_to(0.0 if mean is None else mean, statistics.means.shape),
             np.broadcast_to(WEAK_MEAN_SD if mean_sd is None else mean_sd, statistics.means.shape),
-            float(df),
-            np.broadcast_to((df - d - 1) * covariance, statistics.scatter.shape),
+            float(d + 1 + worth),
+            np.broadcast_to(worth * covariance, statistics.scatter.shape),
         )
 
     def draw(self, size: int, rng: np.random.Generator) -> Gaussians:
@@ -219,9 +251,10 @@ class ClassPosterior:
         means, df, scale = self._fit
         return Gaussians(means[None], (np.sqrt(df)[:, None, None] * scale)[None])
 
-    def expected_log_ratios(self, rows: Array) -> Array:
-        """Return the mean of `Gaussians.scorer` over the posterior, (n, K), for rows (n, d)."""
-        df, d = self._fit[1][:, None], rows.shape[1]
+    @cached_property
+    def classifier(self) -> Discriminant:
+        """The posterior mean of the log ratios, so that their draws are centred on it."""
+        df, d = self._fit[1][:, None], self.prior.mean.shape[1]
         log_det = (digamma((df - np.arange(d)) / 2) - np.log(df / 2)).sum(axis=-1)
         precision = (self.center.roots[0] ** 2).sum(axis=-1)
         # Each mean's uncertainty adds to the expected distance: 1/n a feature, less if the prior is firm.
@@ -229,7 +262,7 @@ class ClassPosterior:
             self._counts[:, None] + (0 if self.conjugate else 1 / (precision * self.prior.mean_sd**2))
         )
         spread = np.broadcast_to(spread, self.prior.mean.shape).sum(axis=-1)
-        return self.center.scorer()(rows)[0] + (log_det - spread) / 2
+        return Discriminant(self.center, (log_det - spread) / 2)
 
     @property
     def n_normals(self) -> int:
@@ -256,16 +289,16 @@ class ClassPosterior:
         return Gaussians(means, roots)
 
     def influence(self, rows: Array, k: int, pulls: Array) -> Array:
-        """Return Σ pulls · (how far each row (n, d) of class k moves the normals of `draw`), (`n_normals`,).
-
-        The pulls (n,) must sum to 0.
-        """
+        """Return Σ pulls · (how far each row (n, d) of class k moves the normals of `draw`), (`n_normals`,)."""
         total = np.zeros((1, self.n_normals))
         for_means, for_roots = self._split(total)
         g = k % for_roots.shape[1]
         white = (rows - self.center.means[0, k]) @ self.center.roots[0, g]
         for_means[0, k] = pulls @ white / np.sqrt(self._counts[k])
-        squares = (white.T * pulls) @ white / np.sqrt(self._fit[1][g] * (1 + np.eye(rows.shape[1])))
+        identity = np.eye(rows.shape[1])
+        squares = ((white.T * pulls) @ white - pulls.sum() * identity) / np.sqrt(
+            self._fit[1][g] * (1 + identity)
+        )
         for_roots[0, g] = -squares[np.tri(len(squares), dtype=bool)]
         return total[0]
 

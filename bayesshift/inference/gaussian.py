@@ -87,13 +87,12 @@ def add_classes(data: Mapping[str, Array]) -> tuple[Any, Any, Any]:
     return means, precision, half_log_det
 
 
-def target_data(rows: Array, weights: Array) -> dict[str, Array]:
-    """Return the arrays that `joint_model` needs of unlabelled rows (n, d) and their weights (n,)."""
+def target_data(rows: Array) -> dict[str, Array]:
+    """Return the arrays that `joint_model` needs of unlabelled rows (n, d)."""
     return {
         "target_rows": np.ascontiguousarray(rows.T),
-        "target_weights": weights,
-        "target_total": weights @ rows,
-        "target_squares": (rows.T * weights) @ rows,
+        "target_total": rows.sum(axis=0),
+        "target_squares": rows.T @ rows,
     }
 
 
@@ -109,20 +108,17 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
         held = _Held(data)
         means, precision, half_log_det = add_classes(data)
         source = pm.Dirichlet("source_prevalence", held["source_prior"], dims="class")
-        pm.Potential("source_labels", (held["source_counts"] * pt.log(source)).sum())
-        prevalence = pm.Dirichlet("prevalence", held["target_prior"], dims="class")
+        pm.Potential("source_classes", (held["source_counts"] * pt.log(source)).sum())
+        prevalence = pm.Dirichlet("target_prevalence", held["target_prior"], dims="class")
 
         # log π_k N(x | k) = intercept_k + slope_k · x − x · precision_k x / 2
         slope = _times(means, precision)
         intercept = pt.log(prevalence) + half_log_det - (slope * means).sum(axis=-1) / 2
 
         # The first class's term needs only sums. Rows are visited just for the other classes' odds against it.
-        rows, weights = (
-            pm.Data("target_rows", data["target_rows"]),
-            pm.Data("target_weights", data["target_weights"]),
-        )
+        rows = pm.Data("target_rows", data["target_rows"])
         first = (
-            weights.sum() * intercept[0]
+            rows.shape[1] * intercept[0]
             + (slope[0] * held["target_total"]).sum()
             - (precision[0] * held["target_squares"]).sum() / 2
         )
@@ -131,7 +127,19 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
             bend = (precision[1:] - precision[0]).reshape((-1, means.shape[1])) @ rows
             odds -= (bend.reshape((-1, *rows.shape)) * rows).sum(axis=1) / 2
         others = odds[0] if len(data["center"]) == 2 else pt.logsumexp(odds, axis=0)
-        pm.Potential("target_features", first + (weights * pt.softplus(others)).sum())
+        pm.Potential("target_features", first + pt.softplus(others).sum())
+    return model
+
+
+def known_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
+    """Return the joint model for known classes, from the ``target_prior`` and the ``target_ratios`` (n, K)."""
+    from bayesshift.inference.backend import pm, pt
+
+    with pm.Model(coords=coords) as model:
+        prevalence = pm.Dirichlet("target_prevalence", _Held(data)["target_prior"], dims="class")
+        pm.Potential(
+            "target_features", pt.log(pm.Data("target_ratios", data["target_ratios"]) @ prevalence).sum()
+        )
     return model
 
 
@@ -146,7 +154,7 @@ def joint_start(data: Mapping[str, Array], pilot: Array, rng: np.random.Generato
         "white_diagonal_log__": rng.normal(0, spread, (n_covariances, d)),
         "white_lower": rng.normal(0, spread, (n_covariances, d * (d - 1) // 2)),
         "source_prevalence_simplex__": source,
-        "prevalence_simplex__": target,
+        "target_prevalence_simplex__": target,
     }
 
 

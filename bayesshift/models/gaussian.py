@@ -1,0 +1,261 @@
+"""Gaussian classes, with one covariance or one for each class."""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesshift.checks.check import Check
+from bayesshift.errors import InputError
+from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
+from bayesshift.inference import gaussian as builders
+from bayesshift.inference import routes
+from bayesshift.inference.draws import CHAINS, ROW_DRAWS, Draws
+from bayesshift.inference.moments import pilot_prevalence
+from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
+from bayesshift.inference.problem import Problem
+from bayesshift.io.tables import Table
+from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.gaussian_evidence import ExactGaussians, FittedGaussians, GaussianEvidence
+from bayesshift.models.gaussian_lessons import given_lesson, learn
+from bayesshift.posterior.core import Posterior
+
+COVARIANCES = ("shared", "per_class")
+MOST_JOINT_PARAMETERS = 3_000
+MOST_JOINT_CELLS = 20_000_000  # rows times features times classes: the work in one gradient
+
+
+class GaussianModel(Model):
+    """Numeric features that are normal within each class.
+
+    The default method, "moments", uses the Gaussians only to score rows, and holds when they are wrong.
+    "joint" is the textbook mixture model, drawn by NUTS: sharper if they are right, misleading if not.
+
+    Parameters
+    ----------
+    covariance : {"shared", "per_class"}
+        One covariance gives linear boundaries; one for each class, quadratic ones.
+    prior : Prior, optional
+        By default the prior on the means is nearly flat. A shared covariance leans to its diagonal, the more
+        so the fewer rows there are for each feature, and a class's own leans to the shared one.
+
+    Examples
+    --------
+    >>> model = GaussianModel.from_params(means=[0, 2], covariance=1, prevalence=[0.5, 0.5])
+    >>> np.asarray(model.adapt(prevalence=[0.1, 0.9]).predict_proba([1.5])).round(4)
+    array([[0.0393, 0.9607]])
+    """
+
+    methods = ("moments", "joint", "em")
+    gaussian_priors = True
+
+    def __init__(self, covariance: str = "shared", *, prior: Prior | None = None) -> None:
+        if not isinstance(covariance, str) or covariance not in COVARIANCES:
+            raise InputError(
+                f"covariance={covariance!r} is unknown; choose from {list(COVARIANCES)}. Known values go to "
+                "GaussianModel.from_params."
+            )
+        super().__init__(prior=prior)
+        self.covariance = covariance
+
+    @classmethod
+    def from_params(
+        cls, means: Any, covariance: Any, prevalence: Any, *, positive: Any = None, prior: Prior | None = None
+    ) -> Self:
+        """A model whose classes and source prevalence are known exactly.
+
+        Parameters
+        ----------
+        means : array of shape (K,) or (K, d), dict by class, or frame with a row for each class
+            A dict or frame names the classes, and a frame the features. Otherwise classes are 0 .. K-1.
+        covariance : number, array of shape (d,) or (d, d), or one of these for each class
+            Variances, not standard deviations. Those for each class come as a dict or an array (K, d, d);
+            with one feature, as a list.
+        prevalence : list or dict
+            The source's.
+        positive : class, optional
+            The class that two-class costs act on.
+        prior : Prior, optional
+            On the target prevalence.
+        """
+        lesson, shared = given_lesson(means, covariance, prevalence, positive)
+        model = cls(COVARIANCES[not shared], prior=prior)
+        for name in GAUSSIAN_FIELDS:
+            if getattr(model.prior, name) is not None:
+                raise InputError(f"from_params takes the classes as known; leave {name} out of the prior.")
+        return model._keep(lesson)
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"covariance": self.covariance}
+
+    def _describe(self) -> str:
+        return f"Gaussian classes with {'a shared covariance' if self.covariance == 'shared' else 'a covariance each'}"
+
+    def _learn(self, training: Training) -> Lesson:
+        return learn(training, self.prior, shared=self.covariance == "shared")
+
+    @property
+    def _evidence(self) -> GaussianEvidence:
+        assert isinstance(self._fitted.evidence, GaussianEvidence)
+        return self._fitted.evidence
+
+    def source_idata(self, X: Any = None, y: Any = None, *, draws: int = ROW_DRAWS, seed: int = 0) -> Any:
+        """The class model and the labelled rows as an ArviZ tree, for ``az.compare`` and predictive plots.
+
+        Parameters
+        ----------
+        X, y : as for `fit`, optional
+            The labelled rows. They are needed only by a loaded model, since files hold no rows.
+        draws, seed : int
+
+        Returns
+        -------
+        xarray.DataTree
+            ``prior`` and ``posterior`` hold the class means and covariances. ``log_likelihood`` holds each
+            row's log density given its class. ``observed_data``, ``prior_predictive`` and
+            ``posterior_predictive`` hold the rows and their replicates. A large table is thinned at random,
+            in the same way for either kind of covariance.
+        """
+        from bayesshift.models.gaussian_predictive import labelled_rows, source_tree
+
+        evidence = self._evidence
+        if not isinstance(evidence, FittedGaussians):
+            raise InputError(
+                "A model from from_params has no source rows or priors to check; fit one instead."
+            )
+        if X is None and y is None and self._source_rows is not None:
+            labels = self.fit_.source.labels
+            table, codes, weights = self._source_rows[0], labels.y, labels.weights
+        else:
+            table, codes = labelled_rows(self.classes_, X, y)
+            weights = np.ones(len(codes))
+        inputs = evidence.read(table, table.frame(evidence.columns(table)))
+        return source_tree(
+            evidence, self.classes_, inputs, codes, weights, self.adapt(draws=draws, seed=seed).draws
+        )
+
+    def target_predictive(self, posterior: Posterior | None = None, *, rows: int = 100, seed: int = 0) -> Any:
+        """Simulate new target rows, one table for each draw.
+
+        Parameters
+        ----------
+        posterior : Posterior, optional
+            From this model's `adapt`. Without it the prevalence comes from its prior.
+        rows, seed : int
+
+        Returns
+        -------
+        xarray.Dataset
+            ``features`` (chain, draw, row, feature) and ``row_class`` (chain, draw, row).
+        """
+        from bayesshift.models.gaussian_predictive import target_rows
+
+        post = self.adapt(seed=seed) if posterior is None else posterior
+        if not isinstance(post, Posterior) or not isinstance(post.evidence, GaussianEvidence):
+            raise InputError(
+                "target_predictive takes the result of a GaussianModel's adapt; give that, or nothing."
+            )
+        return target_rows(post.evidence, post.classes, post.draws, rows, seed)
+
+    def _extend(self, problem: Problem) -> None:
+        from bayesshift.inference.backend import pm
+
+        evidence = self._evidence
+        if isinstance(evidence, FittedGaussians):
+            pm.modelcontext(None).add_coords(
+                dict.fromkeys(("feature", "feature_bis"), evidence.features.labels)
+            )
+            builders.add_classes(builders.class_data(evidence.posterior, evidence.units))
+
+    def _joint_parts(self, problem: Problem, inputs: Array) -> tuple[Any, dict[str, Array], dict[str, Any]]:
+        """The joint model's builder, with its coordinates; its data; and those coordinates."""
+        evidence, names = self._evidence, self._evidence.features.labels
+        rows = evidence.scores(inputs)
+        coords = {"class": self.classes_.tolist(), "feature": names, "feature_bis": names}
+        data = {"target_prior": np.ones(problem.n_classes) if problem.alpha is None else problem.alpha}
+        if (cells := rows.size * problem.n_classes) > MOST_JOINT_CELLS:
+            raise InputError(
+                f"Rows × features × classes is {cells:,}, and method='joint' takes {MOST_JOINT_CELLS:,}; give "
+                "a random sample of the target, or use method='moments'."
+            )
+        if not isinstance(evidence, FittedGaussians):
+            data["target_ratios"] = softmax(evidence.log_ratio(rows), axis=1)
+            return partial(builders.known_model, coords=coords), data, coords
+        if evidence.posterior.n_normals > MOST_JOINT_PARAMETERS:
+            raise InputError(
+                f"The classes have {evidence.posterior.n_normals:,} free parameters, and method='joint' takes "
+                f"{MOST_JOINT_PARAMETERS:,}; give fewer features, or use method='moments'."
+            )
+        data |= {"source_prior": problem.source_alpha, "source_counts": problem.source.labels.counts}
+        data |= builders.class_data(evidence.posterior, evidence.units) | builders.target_data(rows)
+        return partial(builders.joint_model, coords=coords), data, coords
+
+    def _joint_model(self, problem: Problem, inputs: Array) -> Any:
+        build, data, _ = self._joint_parts(problem, inputs)
+        return build(data)
+
+    def _joint(
+        self, problem: Problem, inputs: Array, n: int, rng: np.random.Generator
+    ) -> tuple[Draws, tuple[Check, ...]]:
+        from bayesshift.inference import nuts
+        from bayesshift.inference.traces import from_trace
+
+        assert problem.summary is not None
+        build, data, coords = self._joint_parts(problem, inputs)
+        pilot = (
+            0.98 * pilot_prevalence(problem.summary.log_ratio, problem.summary.weights)
+            + 0.02 / problem.n_classes
+        )
+        trace = nuts.sample(
+            build,
+            data,
+            structure=(
+                "gaussian",
+                self.covariance,
+                self._evidence.classifier.gaussians.means.shape,
+                inputs.shape[1],
+            ),
+            draws=n,
+            seed=int(rng.integers(2**62)),
+            tune=300,
+            chains=CHAINS,
+            start=partial(builders.joint_start, data, pilot) if "center" in data else None,
+            coords=coords,
+            # The target ties the prevalence to the class means along a few directions, which this learns.
+            adaptation="low_rank",
+        )
+        draws = from_trace(problem, trace, rng)
+        return replace(draws, stored={k: v for k, v in draws.stored.items() if k.startswith("class_")}), ()
+
+    def _posterior(
+        self,
+        problem: Problem,
+        draws: Draws,
+        method: str,
+        target: Table | None = None,
+        checks: tuple[Check, ...] = (),
+    ) -> Posterior:
+        evidence = self._evidence
+        if method != "joint" or not isinstance(evidence, FittedGaussians):
+            return super()._posterior(problem, draws, method, target, checks)
+        if not {"class_mean", "class_covariance"} <= draws.stored.keys():
+            raise InputError("The trace lacks class_mean or class_covariance; keep both when sampling.")
+        # The target has moved the classes, so rows are scored by the joint fit and not by the source's.
+        means, covariances = (
+            draws.stored[name].values.mean(0) for name in ("class_mean", "class_covariance")
+        )
+        center = Gaussians.of(
+            means[None], covariances.reshape(1, -1, *covariances.shape[-2:]), evidence.units
+        )
+        joint = ExactGaussians(evidence.features, evidence.units, Discriminant(center, np.zeros(len(means))))
+        moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
+        twin = copy(self)
+        twin.fit_ = replace(
+            self.fit_,
+            evidence=joint,
+            checks=(evidence.form.check_joint(draws.prevalence, moments.prevalence),),
+        )
+        return twin._posterior(problem, draws, method, target, checks)
