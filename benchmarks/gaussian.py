@@ -137,7 +137,7 @@ def coverage(args: argparse.Namespace, rng: np.random.Generator) -> pd.DataFrame
 
 
 def plain_model(X: np.ndarray, y: np.ndarray, target: np.ndarray, *, shared: bool) -> pm.Model:
-    """The joint model as one would first write it, with weak priors and chains that start at the class means."""
+    """The joint model as one would first write it: weak priors, and chains that start at the class means."""
     n_classes, d = y.max() + 1, X.shape[1]
     start = np.array([X[y == k].mean(axis=0) for k in range(n_classes)])
     with pm.Model() as model:

@@ -45,7 +45,7 @@ def test_the_worked_case():
     post = model.adapt(prevalence=[0.1, 0.9])
     p = np.asarray(post.predict_proba([1.5, -0.0986, 0.5945]))[:, 1]
     assert p == pytest.approx([0.9607, 0.5, 0.8], abs=1e-4)
-    assert post.decide([0.594, 0.595], COSTS)["action"].tolist() == [0, 1]
+    assert post.decide([0.594, 0.595], COSTS)["action"].tolist() == ["do not act", "act"]
     risk = post.risk(COSTS).sel(policy=["adapted", "unadapted"]).mean(("chain", "draw"))
     assert risk.to_numpy() == pytest.approx([0.1824, 0.3596], abs=1e-4)
     for prevalence, errors in [([0.1, 0.9], [0.2761, 0.0799]), ([0.5, 0.5], [0.0452, 0.3795])]:
@@ -127,16 +127,14 @@ def test_each_prior_moves_the_posterior(prior, name, direction):
 @settings(derandomize=True, deadline=None, max_examples=6)
 @given(st.integers(-100, 100), st.integers(-100, 100), st.sampled_from(KINDS))
 def test_scales_and_constant_features_change_nothing(first, second, kind):
-    def answer(change):
-        post = (
-            bs.GaussianModel(kind)
-            .fit(change(SOURCE[0]), SOURCE[1])
-            .adapt(prevalence=[0.8, 0.2], drift=0, draws=100)
-        )
-        return np.asarray(post.predict_interval(change(TARGET[:5])))
+    def answers(change):
+        post = bs.GaussianModel(kind).fit(change(SOURCE[0]), SOURCE[1]).adapt(prevalence=[0.8, 0.2])
+        return post.problem.source.log_ratio, np.asarray(post.predict_proba(change(TARGET[:5])))
 
-    changed = answer(lambda X: np.column_stack([X * [10.0**first, 10.0**second], np.full(len(X), 0.1)]))
-    np.testing.assert_allclose(changed, answer(lambda X: X), atol=1e-6)
+    plain = answers(lambda X: X)
+    changed = answers(lambda X: np.column_stack([X * [10.0**first, 10.0**second], np.full(len(X), 0.1)]))
+    np.testing.assert_allclose(changed[0], plain[0], atol=1e-6)
+    np.testing.assert_allclose(changed[1], plain[1], atol=0.01)  # four Monte Carlo errors
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -31,7 +31,9 @@ class Form:
     def _finding(self) -> str:
         size = f"by {points(self.moved)} on average"
         if self.rejected:
-            return f"The classes are not Gaussian: recalibration clearly improves probabilities, moving them {size}"
+            return (
+                f"The classes are not Gaussian: recalibration clearly helps, and moves probabilities {size}"
+            )
         return f"The Gaussian form fits: recalibration would move probabilities {size}, for no clear gain"
 
     def check(self) -> Check:
@@ -40,7 +42,7 @@ class Form:
         return Check("gaussian_form", True, f"{self._finding}, {action}.")
 
     def check_joint(self, joint: np.ndarray, moments: np.ndarray) -> Check:
-        """The verdict under `joint`, which relies on the form. Takes each method's prevalence draws (S, K)."""
+        """The verdict under `joint`, which relies on the form, from each method's prevalence (S, K)."""
         gap = np.abs(joint.mean(axis=0) - moments.mean(axis=0))
         # Under the model the joint answer is the better one, so the gap varies less than the other answer.
         far = np.any(gap > np.maximum(APART * moments.std(axis=0), 0.005))

@@ -173,7 +173,7 @@ class Statistics:
 
 @record
 class ClassPrior:
-    """Means ~ Normal(mean, mean_sd), both (K, d); each precision ~ Wishart(df, inverse of scatter (G, d, d))."""
+    """Means ~ Normal(mean, mean_sd), both (K, d); precisions ~ Wishart(df, scatter⁻¹), scatter (G, d, d)."""
 
     mean: Array
     mean_sd: Array
@@ -289,7 +289,7 @@ class ClassPosterior:
         return Gaussians(means, roots)
 
     def influence(self, rows: Array, k: int, pulls: Array) -> Array:
-        """Return Σ pulls · (how far each row (n, d) of class k moves the normals of `draw`), (`n_normals`,)."""
+        """How far rows (n, d) of class k, weighted by `pulls` (n,), move the normals of `draw`."""
         total = np.zeros((1, self.n_normals))
         for_means, for_roots = self._split(total)
         g = k % for_roots.shape[1]

@@ -115,7 +115,7 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
         slope = _times(means, precision)
         intercept = pt.log(prevalence) + half_log_det - (slope * means).sum(axis=-1) / 2
 
-        # The first class's term needs only sums. Rows are visited just for the other classes' odds against it.
+        # The first class's term needs only sums. Rows are visited just for the others' odds against it.
         rows = pm.Data("target_rows", data["target_rows"])
         first = (
             rows.shape[1] * intercept[0]
@@ -132,7 +132,7 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
 
 
 def known_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
-    """Return the joint model for known classes, from the ``target_prior`` and the ``target_ratios`` (n, K)."""
+    """Return the joint model for known classes, from ``target_prior`` and ``target_ratios`` (n, K)."""
     from bayesshift.inference.backend import pm, pt
 
     with pm.Model(coords=coords) as model:

@@ -92,7 +92,8 @@ class GaussianModel(Model):
         return super()._settings() | {"covariance": self.covariance}
 
     def _describe(self) -> str:
-        return f"Gaussian classes with {'a shared covariance' if self.covariance == 'shared' else 'a covariance each'}"
+        kind = "a shared covariance" if self.covariance == "shared" else "a covariance each"
+        return f"Gaussian classes with {kind}"
 
     def _learn(self, training: Training) -> Lesson:
         return learn(training, self.prior, shared=self.covariance == "shared")
@@ -178,16 +179,16 @@ class GaussianModel(Model):
         data = {"target_prior": np.ones(problem.n_classes) if problem.alpha is None else problem.alpha}
         if (cells := rows.size * problem.n_classes) > MOST_JOINT_CELLS:
             raise InputError(
-                f"Rows × features × classes is {cells:,}, and method='joint' takes {MOST_JOINT_CELLS:,}; give "
-                "a random sample of the target, or use method='moments'."
+                f"Rows × features × classes is {cells:,}, and method='joint' takes {MOST_JOINT_CELLS:,}; "
+                "give a random sample of the target, or use method='moments'."
             )
         if not isinstance(evidence, FittedGaussians):
             data["target_ratios"] = softmax(evidence.log_ratio(rows), axis=1)
             return partial(builders.known_model, coords=coords), data, coords
         if evidence.posterior.n_normals > MOST_JOINT_PARAMETERS:
             raise InputError(
-                f"The classes have {evidence.posterior.n_normals:,} free parameters, and method='joint' takes "
-                f"{MOST_JOINT_PARAMETERS:,}; give fewer features, or use method='moments'."
+                f"The classes have {evidence.posterior.n_normals:,} free parameters, and method='joint' "
+                f"takes {MOST_JOINT_PARAMETERS:,}; give fewer features, or use method='moments'."
             )
         data |= {"source_prior": problem.source_alpha, "source_counts": problem.source.labels.counts}
         data |= builders.class_data(evidence.posterior, evidence.units) | builders.target_data(rows)

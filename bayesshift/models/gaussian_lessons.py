@@ -53,7 +53,8 @@ def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:
         values = features.read(training.table, training.frame)
     except InputError as error:
         raise InputError(
-            f"{error} GaussianModel takes only numbers; bs.estimate and ClassifierModel also take text and blanks."
+            f"{error} GaussianModel takes only numbers; bs.estimate and ClassifierModel also take text "
+            "and blanks."
         ) from None
     units = Units.of(values)
     rows, given = (
@@ -136,8 +137,8 @@ def _layout(means: Any, prevalence: Any) -> tuple[np.ndarray, tuple, bool]:
         table = pd.DataFrame()
     if not (2 <= len(table) <= MAX_CLASSES and 1 <= table.shape[1] <= MAX_FEATURES):
         raise InputError(
-            f"means must have a number or a row of up to {MAX_FEATURES:,} for each of 2 to {MAX_CLASSES} classes, "
-            "such as [0, 2] or [[0, 0], [2, 1]]."
+            f"means must have a number or a row of up to {MAX_FEATURES:,} for each of 2 to {MAX_CLASSES} "
+            "classes, such as [0, 2] or [[0, 0], [2, 1]]."
         )
     keys = prevalence.keys() if hasattr(prevalence, "keys") and not hasattr(means, "keys") else table.index
     named = isinstance(means, pd.DataFrame)
