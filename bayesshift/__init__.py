@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from bayesshift.errors import InputError as InputError
     from bayesshift.estimation import estimate as estimate
+    from bayesshift.estimation import fit as fit
     from bayesshift.estimator import ShiftClassifier as ShiftClassifier
     from bayesshift.formulas.beta import BetaFamily as BetaFamily
     from bayesshift.formulas.correction import correct as correct
@@ -39,6 +40,7 @@ _HOMES = {
     "correct": "formulas.correction",
     "em": "formulas.em",
     "estimate": "estimation",
+    "fit": "estimation",
     "load": "loading",
     "true_prevalence": "models.counts",
 }

@@ -81,7 +81,7 @@ class Calibration:
     ) -> "Calibration":
         """Fit on out-of-sample scores. With `trusted`, the penalty pulls toward leaving them as they are."""
         n_classes = len(labels.classes)
-        rows, weights = _fitting_rows(labels)
+        rows, weights = fitting_rows(labels)
         scores, y = scores[rows], labels.y[rows]
         shapes = Shapes.fit(scores, y, logarithmic)
         log_trusted = None if trusted is None else np.log(trusted)
@@ -131,7 +131,7 @@ def coupling(influence: np.ndarray, p: np.ndarray, y: np.ndarray, weights: np.nd
     return (np.eye(p.shape[1])[y] * own[:, None]).T @ influence
 
 
-def _fitting_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+def fitting_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
     most = max(FIT_CELLS // len(labels.classes) ** 2, 100)
     rows = np.concatenate([own[:: -(-len(own) // most)] for own in labels.members])
     return rows, labels.weights[rows]

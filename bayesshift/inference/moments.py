@@ -20,6 +20,10 @@ def pilot_prevalence(log_ratio: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return maximise(reweight(log_ratio, uniform) + 1e-12, weights, tol=1e-4, max_iter=30).prevalence
 
 
+def tempered(pilot: np.ndarray) -> np.ndarray:
+    return PILOT_SHARE * pilot + (1 - PILOT_SHARE) / len(pilot)
+
+
 @record
 class Statistic:
     """h(x): the class probabilities at a reference prevalence, whitened and less one coordinate."""
@@ -32,7 +36,7 @@ class Statistic:
     def tuned(cls, source: Source, pilot: np.ndarray, target_size: float) -> "Statistic":
         """The h of least variance, if the ratios and the pilot are right."""
         labels = source.labels
-        pilot = PILOT_SHARE * pilot + (1 - PILOT_SHARE) / len(pilot)
+        pilot = tempered(pilot)
         reference = pilot / target_size + pilot**2 / labels.size
         reference /= reference.sum()
         p, weights = reweight(source.log_ratio, reference), labels.within / len(pilot)

@@ -10,7 +10,8 @@ import pandas as pd
 from bayesshift.errors import InputError
 from bayesshift.inference.audits import Selection, audited_moments, revealed_moments
 from bayesshift.inference.drift import Drift, GroupMoments
-from bayesshift.inference.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence
+from bayesshift.inference.features import is_attached
+from bayesshift.inference.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence, tempered
 from bayesshift.inference.prior import Prior
 from bayesshift.inference.probe import Misfit, Probe
 from bayesshift.inference.problem import Problem, Strata, Summary
@@ -33,134 +34,168 @@ class Options:
     population: Any = None
     own_rows: Batch | None = None  # the source's rows, where they are also the target's audits
 
+    def allowance(
+        self, misfits: list[Misfit], groups: GroupMoments | None, audited: bool, targets: int
+    ) -> Drift:
+        if self.drift is None:
+            return Drift.learnt(misfits, groups, audited, targets)
+        return Drift.fixed(self.drift, targets)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The target, added up by stratum."""
+
+    statistic: Statistic
+    pilot: np.ndarray
+    rows: Batch  # a sample with every audited row in it; `stratum` holds positions in the sums
+    sample: Batch  # a smaller one, of the rows that the answer is about
+    unaudited: Sums
+    sums: Sums  # of the rows that the answer is about
+
 
 def without_target(source: Source, options: Options) -> Problem:
     pilot = source.labels.share
     classes = ClassMoments.of(source.labels, Statistic.tuned(source, pilot, 1)(source.log_ratio))
-    return _problem(source, classes, options, _drift(options, [], _groups(source, classes, pilot), False, 1))
+    return _problem(
+        source, classes, options, options.allowance([], _groups(source, classes, pilot), False, 1)
+    )
 
 
 def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> Problem:
-    rows, whole = reader.first_pass()
-    own_rows = options.own_rows
-    if own_rows is not None:
-        rows = Batch.join([rows, own_rows])
-    others, audits = rows.split()
-    if reader.labels is not None and not len(audits):
-        raise InputError("labels= holds no label; fill in the audited rows' classes, or leave it out.")
-    sample = rows.thinned(SUMMARY_ROWS)
-    pilot = pilot_prevalence(sample.log_ratio, sample.weight)
-    statistic = Statistic.tuned(source, pilot, rows.weight.sum() ** 2 / rows.square.sum())
+    tally, stratified = _tally(source, probe, reader, options), reader.by is not None
+    classes = ClassMoments.of(source.labels, tally.statistic(source.log_ratio))
+    groups, sample, pooled = _groups(source, classes, tally.pilot), tally.sample, tally.sums.pooled()
+    selection = Selection.find(tally.rows) if (n_audits := int((tally.rows.label >= 0).sum())) else None
+    classes, target = _audited(source, classes, tally, selection, options, stratified)
 
-    def add_up(batch: Batch) -> Sums:
-        return Sums.of(batch, statistic, probe, source.unadapted)
-
-    parts = [add_up(others)] if whole else reader.second_pass(lambda batch: add_up(batch.split()[0]))
-    parts = [Sums.merge([*parts])] if len(others) else []
-    everything = Sums.merge([*parts, add_up(audits)]) if len(audits) else parts[0]
-    everything = everything.aligned(names := in_order(everything.names, options.ordered))
-    classes = ClassMoments.of(source.labels, h := statistic(source.log_ratio))
-    groups = _groups(source, classes, pilot)
-    target = TargetMoments.unaudited(everything.mean("h"), everything.size, len(pilot))
-
-    selection = None
-    if len(audits):
-        rows = replace(rows, stratum=stratum_codes(rows.stratum, names))
-        audits, selection = rows.split()[1], Selection.find(rows)
-        by_score = selection is not None and options.audit != "class"
-        weights = selection.weights(rows) if selection and by_score else audits.weight
-        audit_h = statistic(audits.log_ratio)
-        target = audited_moments(target, audits, audit_h, weights, counted=options.audit != "class")
-        if not by_score:
-            rest = (parts[0] if parts else everything).aligned(names)
-            target = replace(target, mean=rest.mean("h"), size=rest.size * len(parts))
-            # Rows picked by class say nothing of the prevalence, so the answer is about the others.
-            everything = rest if options.audit == "class" and parts else everything
-        elif selection and not weights.any() and reader.by is None:
-            classes = revealed_moments(
-                source.labels, h, selection.rate[selection.band(source.log_ratio)], statistic
-            )
-            change = statistic.of_probabilities(np.eye(len(pilot))[audits.label]) - audit_h
-            target = replace(target, mean=target.mean + audits.weight @ change / everything.weight)
-        else:
-            target = replace(target, size=np.maximum(target.size - target.audit_counts.sum(1), 1))
-        if own_rows is not None and reader.by is None:
-            target = replace(target, audit_size=0 * target.audit_size)  # the source has counted these
-
-    pooled = everything.pooled()
-    further = probe(sample.log_ratio, sample.features)
-    spread = (
-        np.cov(further.T, aweights=sample.weight, bias=True).reshape(2 * further.shape[1:])
-        if further.size
-        else np.zeros((0, 0))
-    )
-    residual = pooled.mean("probe") - pilot @ probe.mean
-    share = _away_from_edges(pilot[None])
+    further, weights = probe(sample.log_ratio, sample.features), sample.weight / sample.weight.sum()
+    further = (further - weights @ further) * np.sqrt(weights)[:, None]
+    spread, share = further.T @ further, _away_from_edges(tally.pilot[None])
+    residual = pooled.mean("probe") - tally.pilot @ probe.mean
     misfits = [probe.misfit(view, residual, pooled.size, share, spread, share) for view in probe.views]
+    audited = bool(target.audit_size.any())
+    drift = options.allowance(misfits, groups, audited and not stratified, 1)
+    if options.own_rows is not None and options.audit != "class" and options.drift is None:
+        drift, misfits = Drift.fixed(0, origin="same rows"), []
+    naive = pooled.mean("called")[0]
     summary = Summary(
         int(pooled.rows[0]),
         sample.log_ratio,
-        sample.weight / sample.weight.sum(),
-        pooled.mean("called")[0],
+        weights,
+        naive,
         tuple(misfits),
-        len(audits),
+        n_audits,
         options.audit,
-        selection is not None,
+        bool(selection),
     )
-    same_rows = own_rows is not None and options.audit != "class"
-    audited = bool(target.audit_size.any())
-    if same_rows and options.drift is None:
-        drift = Drift.fixed(0, origin="same rows")
-    else:
-        drift = _drift(options, misfits, groups, audited and reader.by is None, 1)
     problem = replace(_problem(source, classes, options, drift), target=target, summary=summary)
-    if reader.by is None:
+    if not stratified:
         return problem
 
-    if len(names) < 2:
+    sums = tally.sums
+    if len(sums.names) < 2:
         raise InputError(
-            f"by= names one stratum, {listing(names)}; give a column that varies, or leave it out."
+            f"by= names one stratum, {listing(sums.names)}; give a column that varies, or leave it out."
         )
-    shares = _away_from_edges(_projected(classes, everything.mean("h")))
-    apart = everything.mean("probe") - pooled.mean("probe")
-    size = np.maximum(everything.size, 1e-6)
+    shares, size = _away_from_edges(_projected(classes, sums.mean("h"))), np.maximum(sums.size, 1e-6)
+    apart = sums.mean("probe") - pooled.mean("probe")
     own = [probe.misfit(view, apart, size, shares, spread, shares - share) for view in probe.views]
-    column = reader.by if isinstance(reader.by, str) and not reader.by.startswith("\0") else None
     strata = Strata(
-        names if names.dtype.kind in "biuf" else np.array([name.strip() for name in names]),
-        column,
+        sums.names
+        if sums.names.dtype.kind in "biuf"
+        else np.array([str(name).strip() for name in sums.names]),
+        reader.by if isinstance(reader.by, str) and not is_attached(reader.by) else None,
         options.ordered is not False,
-        everything.rows,
-        _population(options.population, everything),
-        everything.mean("called"),
+        sums.rows,
+        _population(options.population, sums),
+        sums.mean("called"),
         target,
-        _drift(options, own, groups, audited, len(names)),
+        options.allowance(own, groups, audited, len(sums.names)),
     )
-    return replace(
-        problem, target=TargetMoments.unaudited(pooled.mean("h"), pooled.size, len(pilot)), strata=strata
+    # The whole target only supplies the class means that strata share; each audit counts in its own stratum.
+    whole = TargetMoments.unaudited(pooled.mean("h"), pooled.size, problem.n_classes)
+    return replace(problem, target=whole, strata=strata)
+
+
+def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Tally:
+    rows, complete = reader.first_pass()
+    rows = rows if options.own_rows is None else Batch.join([rows, options.own_rows])
+    others, audits = rows.split()
+    if reader.labels is not None and not len(audits):
+        raise InputError("labels= holds no label; fill in the audited rows' classes, or leave it out.")
+    # Rows picked by class say nothing of the prevalence, so the answer is then about the others.
+    about = others if options.audit == "class" else rows
+    if not about.weight.sum() > 0:
+        raise InputError(
+            "Every row of the target is labelled, and with audit='class' none is left to estimate."
+        )
+    sample = replace(about, label=np.full(len(about), -1)).thinned(SUMMARY_ROWS)
+    pilot = pilot_prevalence(sample.log_ratio, sample.weight)
+    statistic = Statistic.tuned(source, pilot, about.weight.sum() ** 2 / about.square.sum())
+    baseline = source.unadapted
+
+    def add_up(batch: Batch) -> Sums:
+        return Sums.of(batch, statistic, probe, baseline)
+
+    unaudited = Sums.merge(
+        [add_up(others)] if complete else reader.second_pass(lambda b: add_up(b.split()[0]))
     )
+    sums = Sums.merge([unaudited, add_up(audits)]) if len(audits) else unaudited
+    names = in_order(sums.names, options.ordered)
+    unaudited = unaudited.aligned(names)
+    rows = replace(rows, stratum=stratum_codes(rows.stratum, names)) if len(audits) else rows
+    return Tally(
+        statistic, pilot, rows, sample, unaudited, unaudited if about is others else sums.aligned(names)
+    )
+
+
+def _audited(
+    source: Source,
+    classes: ClassMoments,
+    tally: Tally,
+    selection: Selection | None,
+    options: Options,
+    stratified: bool,
+) -> tuple[ClassMoments, TargetMoments]:
+    """The moments, with each audited row counted once."""
+    selection, audits, k = (
+        None if options.audit == "class" else selection,
+        tally.rows.split()[1],
+        len(tally.pilot),
+    )
+    # After a random audit the other rows are still a fair sample; after one by score only all rows are.
+    sums = tally.sums if selection else tally.unaudited
+    target = TargetMoments.unaudited(sums.mean("h"), sums.size, k)
+    if not len(audits):
+        return classes, target
+    h, weights = (
+        tally.statistic(audits.log_ratio),
+        selection.weights(tally.rows) if selection else audits.weight,
+    )
+    if selection and not weights.any() and not stratified:
+        rate = selection.rate[selection.band(source.log_ratio)]
+        change = tally.statistic.of_probabilities(np.eye(k)[audits.label]) - h
+        target = replace(target, mean=target.mean + audits.weight @ change / sums.weight)
+        return revealed_moments(source.labels, classes.values, rate, tally.statistic), target
+    target = audited_moments(target, audits, h, weights, counted=options.audit != "class")
+    if selection:
+        target = replace(target, size=np.maximum(target.size - target.audit_counts.sum(1), 1))
+    if options.own_rows is not None and not stratified:
+        target = replace(target, audit_size=0 * target.audit_size)  # the source has counted these
+    return classes, target
 
 
 def _problem(source: Source, classes: ClassMoments, options: Options, drift: Drift) -> Problem:
     source_alpha = options.prior.concentration("source_prevalence", source.classes)
-    alpha = options.prior.concentration("target_prevalence", source.classes)
+    source_alpha = np.ones(len(source.classes)) if source_alpha is None else source_alpha
     return Problem(
-        source, classes, np.ones(len(source.classes)) if source_alpha is None else source_alpha, alpha, drift
+        source, classes, source_alpha, options.prior.concentration("target_prevalence", source.classes), drift
     )
 
 
 def _groups(source: Source, classes: ClassMoments, pilot: np.ndarray) -> GroupMoments | None:
-    if source.labels.groups is None:
-        return None
-    return GroupMoments.of(source.labels, classes, 0.7 * pilot + 0.3 / len(pilot))
-
-
-def _drift(
-    options: Options, misfits: list[Misfit], groups: GroupMoments | None, audited: bool, n: int
-) -> Drift:
-    return (
-        Drift.learnt(misfits, groups, audited, n) if options.drift is None else Drift.fixed(options.drift, n)
-    )
+    return None if source.labels.groups is None else GroupMoments.of(source.labels, classes, tempered(pilot))
 
 
 def _projected(classes: ClassMoments, means: np.ndarray) -> np.ndarray:

@@ -46,9 +46,12 @@ class Sums:
         """Add up sums. Names that differ only in case, spacing or a trailing ".0" are one stratum."""
         result = None
         for sums in many:
-            if not len(sums.names):
+            if result is not None and not len(sums.names):
                 continue
-            both = [sums] if result is None else [result, sums]
+            if (result is None or not len(result.names)) and len(sums.names) <= 1:
+                result = sums
+                continue
+            both = [sums] if result is None or not len(result.names) else [result, sums]
             names = np.concatenate([part.names for part in both])
             codes, _ = pd.factorize(stratum_keys(names))
             if codes.max() >= MAX_STRATA:

@@ -129,13 +129,13 @@ class Reader:
 
     def second_pass[T](self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         return self.table.map(
-            lambda chunk: reduce(self._read(chunk, None)[0]), self.columns, progress="Scoring the target"
+            lambda chunk: reduce(self.read(chunk, None)[0]), self.columns, progress="Scoring the target"
         )
 
     def _look(self, chunk: pd.DataFrame) -> tuple[Batch, bool]:
-        return self._read(chunk, SAMPLE_ROWS)
+        return self.read(chunk, SAMPLE_ROWS)
 
-    def _read(self, chunk: pd.DataFrame, most: int | None) -> tuple[Batch, bool]:
+    def read(self, chunk: pd.DataFrame, most: int | None) -> tuple[Batch, bool]:
         table, n = self.table, len(chunk)
         inputs = self.evidence.read(table, chunk)
         weight = None if self.weights is None else read_weights(table, chunk, self.weights)
@@ -150,7 +150,11 @@ class Reader:
         features = (
             self.features.read(table, chunk.iloc[keep]) if self.features else np.empty((len(factor), 0))
         )
-        log_ratio = self.evidence.held_out(inputs[keep]) if n else np.empty((0, len(self.classes)))
+        log_ratio = (
+            self.evidence.held_out(inputs if complete else inputs.take(keep, 0))
+            if n
+            else np.empty((0, len(self.classes)))
+        )
         weight = weight[keep]
         batch = Batch(
             log_ratio, features, weight, weight**2, np.ones(len(factor)), stratum[keep], label[keep]

@@ -202,7 +202,7 @@ class Model(ABC):
         draws, seed : int
             The number of draws (4,000; 1,000 for "em") and their seed.
         """
-        n, rng = _draw_count(draws, method), _generator(seed)
+        n, rng = draw_count(draws, method), generator(seed)
         given = {"labels": labels, "weights": weights, "features": features, "by": by}
         options = self._options(method, drift, audit, ordered, population, given)
         if X is not None:
@@ -409,7 +409,7 @@ class Model(ABC):
         problem, method, table = problems[
             int(idata["constant_data"]["bayesshift_model"].item()) if marked else -1
         ]
-        return self._posterior(problem, from_trace(problem, idata, _generator(seed)), method, table)
+        return self._posterior(problem, from_trace(problem, idata, generator(seed)), method, table)
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to a netCDF file that `bs.load` opens."""
@@ -430,7 +430,7 @@ def _mark(number: int) -> None:
     pm.Data("bayesshift_model", number)
 
 
-def _draw_count(draws: int | None, method: str) -> int:
+def draw_count(draws: int | None, method: str) -> int:
     if draws is None:
         return ROW_DRAWS if method == "em" else DRAWS
     if not (isinstance(draws, int | np.integer) and 100 <= draws <= MAX_DRAWS):
@@ -438,7 +438,7 @@ def _draw_count(draws: int | None, method: str) -> int:
     return -(-int(draws) // CHAINS) * CHAINS
 
 
-def _generator(seed: Any) -> np.random.Generator:
+def generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

@@ -1,0 +1,233 @@
+"""The front door: tables in, a posterior out."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.checks.check import Check
+from bayesshift.errors import InputError
+from bayesshift.inference.prior import Prior
+from bayesshift.inference.sums import stratum_keys
+from bayesshift.io.names import find_column, find_columns, listing, name_key, read_labels
+from bayesshift.io.tables import Table, open_table
+from bayesshift.models.base import Model
+from bayesshift.models.beta import BetaModel
+from bayesshift.models.choice import Chooser
+from bayesshift.models.classifier import ClassifierModel
+from bayesshift.models.confusion import ConfusionModel
+from bayesshift.models.identifiers import is_identifier
+from bayesshift.models.one_table import Part, adapt_within, selection_weights
+from bayesshift.models.score import ScoreModel
+from bayesshift.posterior.core import Posterior
+
+type Names = str | Sequence[Hashable] | None
+
+MODELS = {
+    "gaussian": None,
+    "gaussian_per_class": None,
+    "trees": None,
+    "score": "score",
+    "beta": "score",
+    "confusion": "result",
+}
+
+
+def fit(
+    source: Any,
+    *,
+    label: Hashable,
+    score: Names = None,
+    result: Names = None,
+    model: Any = None,
+    features: Names = None,
+    exclude: Names = (),
+    positive: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+    prior: Prior | None = None,
+    trained_prevalence: Any = None,
+    method: str = "moments",
+) -> Model:
+    """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
+    table = _open(source, label, groups, *_names(exclude))
+    roles = {"y": find_column(table, label)}
+    roles |= {
+        role: find_column(table, name)
+        for role, name in (("groups", groups), ("weights", weights))
+        if isinstance(name, str)
+    }
+    if score is not None and result is not None:
+        raise InputError("score= and result= are two kinds of evidence; give one.")
+    kind = "score" if score is not None else "result" if result is not None else None
+    built = _model(model, kind, prior, trained_prevalence, method)
+    evidence = find_columns(table, _names(score) + _names(result))
+    named, excluded = find_columns(table, _names(features)), {*map(name_key, _names(exclude))}
+    if clash := [
+        column for column in evidence + named if column in roles.values() or name_key(column) in excluded
+    ]:
+        raise InputError(
+            f"{listing(clash)} cannot be evidence and also the label, group, weight or excluded; choose one role."
+        )
+    candidates = [c for c in table.columns if c not in roles.values() and name_key(c) not in excluded]
+    frame = table.frame([*roles.values(), *((evidence + named) or candidates)])
+    skipped = [] if evidence or named else [column for column in candidates if is_identifier(frame[column])]
+    arguments = {"groups": groups, "weights": weights} | roles
+    if not isinstance(roles["y"], str):  # to `Model.fit`, only text is a column's name
+        arguments["y"] = frame.pop(roles["y"])
+    if kind and named:
+        arguments["features"] = named
+    built.fit(Part(table, frame.drop(columns=skipped)), positive=positive, **arguments)
+    built = built.chosen if isinstance(built, Chooser) else built
+    built._source_rows = built._source_rows and (table, built._source_rows[1])  # costs may name any column
+    if skipped:
+        note = f"Nothing was learnt from {listing(skipped)}, taken for IDs or dates; features= chooses the columns."
+        built.fit_ = replace(built.fit_, checks=(*built.fit_.checks, Check("columns", True, note)))
+    return built
+
+
+def estimate(
+    source: Any,
+    target: Any = None,
+    *,
+    label: Hashable,
+    score: Names = None,
+    result: Names = None,
+    model: Any = None,
+    features: Names = None,
+    exclude: Names = (),
+    positive: Any = None,
+    groups: Any = None,
+    weights: str | None = None,
+    prior: Prior | None = None,
+    trained_prevalence: Any = None,
+    labels: Any = None,
+    audit: str | None = None,
+    by: Any = None,
+    ordered: bool | Sequence[Any] = False,
+    population: Any = None,
+    prevalence: Any = None,
+    method: str = "moments",
+    drift: float | None = None,
+    draws: int | None = None,
+    seed: int = 0,
+) -> Posterior:
+    """Estimate the target's prevalence from a labelled source. `post.model` says which model was used.
+
+    Parameters
+    ----------
+    source, target : frame or path
+        With no target, the source's rows with a blank label are the target.
+    label : str
+        The source's column of classes. In the target it is ignored, unless `audit` is given.
+    score, result : str or list of str, optional
+        Columns of a classifier's held-out scores, or of hard results. With neither, the model is learnt
+        from the features: Gaussian classes, unless boosted trees are clearly better out of fold.
+    model : str or scikit-learn classifier, optional
+        "gaussian", "gaussian_per_class", "trees", "score", "beta" or "confusion", in place of that choice.
+    features, exclude : list of str, optional
+        The columns to learn from (beside scores or results, to watch for drift), or to leave out. By
+        default all are learnt from but IDs and dates.
+    weights : str, optional
+        A column of survey weights, in either table or both.
+
+    The other parameters are those of `Model.fit`, `Model.adapt` and `ScoreModel`.
+    """
+    if weights is not None and not isinstance(weights, str):
+        raise InputError("weights= names a column here; add the weights to the table that they belong to.")
+    if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
+        raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
+    roles = [name for name in (by, labels) if isinstance(name, str)]
+    table = _open(source, label, groups, *roles, *_names(exclude))
+    other = None if target is None else _open(target, label, *roles, *_names(exclude))
+    for name in [*_names(exclude), *_names(weights)]:
+        if other is None or not _has(other, name):
+            find_column(table, name)
+    fitting = {
+        "label": label,
+        "score": score,
+        "result": result,
+        "model": model,
+        "features": features,
+        "method": method,
+    }
+    fitting |= {"positive": positive, "prior": prior, "trained_prevalence": trained_prevalence}
+    fitting |= {"exclude": [*_names(exclude), *(roles if features is None else [])], "groups": groups}
+    fitting["weights"] = weights if _has(table, weights) else None
+    adapting = {"by": by, "ordered": ordered, "population": population, "audit": audit, "method": method}
+    adapting |= {"drift": drift, "draws": draws, "seed": seed}
+    if other is None and prevalence is None:
+        if labels is not None or not (by is None or isinstance(by, str)):
+            raise InputError(
+                "In one table the labelled rows are the audits, and by= names a column; leave out labels=."
+            )
+        return _one_table(table, fitting, adapting | {"weights": weights})
+    if audit is not None and labels is None and other is not None:
+        labels = label
+    own_weights = weights if other is not None and _has(other, weights) else None
+    return fit(table, **fitting).adapt(
+        other, prevalence=prevalence, labels=labels, weights=own_weights, **adapting
+    )
+
+
+def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) -> Posterior:
+    frame, by = table.frame(), adapting["by"]
+    blank = read_labels(frame[find_column(table, fitting["label"])])[1] < 0
+    if blank.all() or not blank.any():
+        raise InputError(
+            f"{'No' if blank.all() else 'Every'} row of {table.name} has a label; leave it blank in just the rows to "
+            "estimate, or give those as a second table."
+        )
+    source, target = Part(table, frame[~blank]), Part(table, frame[blank])
+    if by is not None and fitting["groups"] is None:
+        # Error rates may differ between strata, and the labelled rows show by how much.
+        names = stratum_keys(pd.unique(frame.loc[~blank, find_column(table, by)]))
+        fitting = fitting | {"groups": by if len(set(names)) > 1 else None}
+    model = fit(source, **fitting)
+    if adapting["audit"] in ("random", "score"):
+        weights = selection_weights(model, source, target, adapting["weights"], by)
+        if weights is not None:
+            exclude = fitting["exclude"] + _names(fitting["weights"])
+            model = fit(source, **fitting | {"weights": weights, "exclude": exclude})
+    return adapt_within(model, source, target, **adapting)
+
+
+def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, method: str) -> Model:
+    name = model if model is None or isinstance(model, str) else "trees"
+    name = name or {"score": "score", "result": "confusion"}.get(kind or "")
+    if name is not None and name not in MODELS:
+        raise InputError(f"model={name!r} is unknown; choose from {list(MODELS)}.")
+    if name is not None and MODELS[name] != kind:
+        needs = (
+            f"name its column with {MODELS[name]}="
+            if MODELS[name]
+            else f"it learns from features, so leave out {kind}="
+        )
+        raise InputError(f"model={model!r} does not fit the evidence given; {needs}.")
+    if trained is not None and name != "score":
+        raise InputError("trained_prevalence= describes a classifier's scores; give score=, or leave it out.")
+    match name:
+        case "score":
+            return ScoreModel(trained_prevalence=trained, prior=prior)
+        case "beta":
+            return BetaModel(prior=prior)
+        case "confusion":
+            return ConfusionModel(prior=prior)
+        case "trees":
+            return ClassifierModel(None if isinstance(model, str) else model, prior=prior)
+    covariances = {"gaussian": ("shared",), "gaussian_per_class": ("per_class",)}.get(name or "")
+    return Chooser(covariances, name is None and method != "joint", prior)
+
+
+def _open(data: Any, *text: Any) -> Table:
+    return open_table(data, text=[name for name in text if isinstance(name, str)])
+
+
+def _has(table: Table, name: Any) -> bool:
+    return name is not None and name_key(name) in map(name_key, table.columns)
+
+
+def _names(given: Names) -> list[Any]:
+    return [] if given is None else [given] if isinstance(given, str | int) else list(given)

@@ -1,0 +1,76 @@
+"""One table in which only some rows are labelled. They are both the source and the target's audits."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.errors import InputError
+from bayesshift.inference.audits import Selection
+from bayesshift.inference.sums import stratum_keys
+from bayesshift.inference.target import Batch, Reader
+from bayesshift.io.frames import FrameTable
+from bayesshift.io.tables import Table
+from bayesshift.models.base import Model, draw_count, generator
+from bayesshift.posterior.core import Posterior
+
+PLAIN_MISFIT = 0.001
+
+
+class Part(FrameTable):
+    """Some rows or columns of a table, which messages still place in the whole."""
+
+    def __init__(self, whole: Table, frame: pd.DataFrame) -> None:
+        super().__init__(frame, whole.name, whole.named, whole.text)
+        self.whole = whole
+
+    def place(self, index_label: Any) -> str:
+        return self.whole.place(index_label)
+
+
+def selection_weights(model: Model, source: Table, target: Table, weights: Any, by: Any) -> np.ndarray | None:
+    """Weights that undo the picking of labelled rows by their score; None if they look random."""
+    reader = model._reader(target, {"weights": weights, "by": by})
+    rows = Batch.join([reader.first_pass()[0], _own_rows(model, reader, source)])
+    codes, names = pd.factorize(rows.stratum)
+    rows = replace(rows, stratum=pd.factorize(stratum_keys(names))[0][codes])
+    selection = Selection.find(rows)
+    if selection is None:
+        return None
+    result = selection.weights(replace(rows, stratum=0 * rows.stratum))
+    if not result.any():
+        raise InputError(
+            "Rows with some scores were never labelled, so nothing is known of them; label a few of those too."
+        )
+    return result
+
+
+def adapt_within(
+    model: Model, source: Table, target: Table, *, audit: str | None, weights: Any, by: Any, **rest: Any
+) -> Posterior:
+    """Unless the user says how the labelled rows were picked, they stand only for their classes."""
+    given, method = {"weights": weights, "by": by}, rest["method"]
+    n, rng = draw_count(rest["draws"], method), generator(rest["seed"])
+    checked = given | {"labels": True if audit else None}
+    options = model._options(method, rest["drift"], audit, rest["ordered"], rest["population"], checked)
+    reader = model._reader(target, given)
+    options = replace(options, audit=audit or "class", own_rows=_own_rows(model, reader, source))
+    post = model._adapt(reader, options, method, n, rng)
+    summary = post.problem.summary
+    assert summary is not None
+    p_values = [misfit.p_value[0] for misfit in summary.misfits if misfit.testable]
+    if audit is None and summary.selected and min(p_values, default=0) < PLAIN_MISFIT:
+        raise InputError(
+            "The labelled rows score differently from the rest, and the answer depends on why; give audit='score' if "
+            "they were picked by their score, or audit='class' if they are a separate sample or were picked by class."
+        )
+    return post
+
+
+def _own_rows(model: Model, reader: Reader, source: Table) -> Batch:
+    own = replace(reader, table=source)
+    known = model.fit_.source
+    return replace(
+        own.read(source.frame(own.columns), None)[0], log_ratio=known.log_ratio, label=known.labels.y
+    )
