@@ -1,0 +1,209 @@
+"""The report's advice: who gets which action, and what that saves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from bayesshift.errors import InputError
+from bayesshift.posterior.outlook import Outlook
+from bayesshift.posterior.policies import Choice, price
+from bayesshift.posterior.pricing import Pricing
+from bayesshift.report.page import Block, Facts, Grid, Section, Value
+from bayesshift.report.words import amount, chance, count, level, percent, quoted, span
+
+MOST_FIXED = 3  # of the policies that always take one action, only the cheapest are listed
+MOST_ACTIONS = 4
+
+
+@dataclass(frozen=True)
+class Decision:
+    view: Outlook
+    costs: Any
+    threshold: float | None = None
+    capacity: Any = None
+    X: Any = None
+
+    @cached_property
+    def pricing(self) -> Pricing:
+        return Pricing.of(self.costs, self.view.post.classes, self.view.named, self.capacity)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        view = self.view
+        options = {"threshold": self.threshold, "capacity": self.capacity, "X": self.X}
+        table = view.post.compare(self.costs, positive=view.positive, **options, **view.ci)
+        rules = len(table) - len(self.pricing.actions)
+        return pd.concat([table[:rules], table[rules:].nsmallest(MOST_FIXED, "risk")])
+
+    @cached_property
+    def table(self) -> np.ndarray | None:
+        """The costs (K, A), or (n, K, A) for the source's rows; None if only target rows have them."""
+        if not self.pricing.costs.per_row:
+            return self.pricing.table()
+        return self.view.post._source_costs(self.pricing) if self.X is None else None
+
+    @cached_property
+    def cut(self) -> float | None:
+        """The corrected probability at which acting starts, if costs alone set one for every row."""
+        k, acting = self.view.named, self.pricing.acting
+        if k is None or acting is None or self.pricing.costs.per_row:
+            return None
+        extra = self.pricing.table() @ np.where(np.arange(2) == acting, 1, -1)
+        return extra[1 - k] / (extra[1 - k] - extra[k]) if extra[k] < 0 < extra[1 - k] else None
+
+    @cached_property
+    def workload(self) -> tuple[np.ndarray, int | None]:
+        """The share (A,) of rows that get each action, and the number of rows if it is known."""
+        post, pricing, table = self.view.post, self.pricing, self.table
+        rows, summary = self.X, post.problem.summary
+        if rows is None and pricing.costs.columns and not pricing.has_values:
+            rows = post.rows.target if pricing.found_in(post.rows.target) else None
+        if rows is not None:
+            action = post.decide(rows, self.costs, capacity=self.capacity, positive=self.view.positive).action
+            return np.bincount(action.cat.codes, minlength=len(pricing.actions)) / len(action), len(action)
+        assert table is not None
+        if table.ndim == 3:
+            source = post.problem.source
+            log_ratio, weights = (
+                source.log_ratio,
+                source.labels.within * self.view.prevalence[source.labels.y],
+            )
+        else:
+            log_ratio, weights = self.view.crowd
+        choice, n = Choice.bayes(post._corrector().plug_in(log_ratio), table), len(pricing.actions)
+        keeps, fallback = np.ones(len(weights)), choice.action
+        if (capacity := pricing.capacity) and summary:
+            bar = price(capacity.gain(choice.loss)[0], weights * summary.rows, capacity.rows)
+            keeps, fallback = choice.limited(capacity, bar)
+        shares = np.bincount(choice.action, weights * keeps, n) + np.bincount(
+            fallback, weights * (1 - keeps), n
+        )
+        return shares, self.view.rows
+
+    def card(self) -> Section:
+        comparison, (shares, rows), pricing = self.comparison, self.workload, self.pricing
+        blocks: list[Block]
+        if pricing.acting is not None:
+            verb = "Act on" if pricing.costs.needs_positive else f"Choose {self._action(pricing.acting)} for"
+            blocks = [Value(f"{verb} {self._many(shares[pricing.acting])}", self._who())]
+        else:
+            order = [a for a in np.argsort(-shares, kind="stable") if shares[a] > 0]
+            listed: list[list[Any]] = [[self._action(a), self._many(shares[a])] for a in order[:MOST_ACTIONS]]
+            if rest := order[MOST_ACTIONS:]:
+                listed.append([count(len(rest), "other action"), self._many(shares[rest].sum())])
+            blocks = [
+                f"Give each row the action with the least expected cost{self._limit()}.",
+                Grid([], listed),
+            ]
+        baseline = "threshold" if self.threshold is not None else "unadapted"
+        against = "your threshold" if self.threshold is not None else "not adapting"
+        facts = {"Saving": self._saving(comparison.loc[baseline], against, rows)}
+        facts["Costs"] = pricing.costs.describe(self.view.post.classes, self.view.named)
+        return Section("What to do", [*blocks, Facts(facts)])
+
+    def policies(self) -> Section:
+        table, view = self.comparison, self.view
+        flips = "break_even" in table and table.break_even.notna().any()
+        rows: list[list[Any]] = []
+        for policy, row in table.iterrows():
+            cells = [
+                self.label(policy),
+                Value(amount(row.risk), span(row.risk_lower, row.risk_upper, amount)),
+            ]
+            if policy == "adapted" or row.saving_lower == row.saving_upper == 0:
+                cells += ["–", "–"]
+            else:
+                saving = Value(amount(row.saving), span(row.saving_lower, row.saving_upper, amount))
+                cells += [saving, chance(row.chance_saving)]
+            rows.append(cells + ([percent(row.break_even)] if flips else []))
+        note = f"Costs and savings are for one row, with {view.interval_name}s."
+        if flips:
+            note += (
+                f" Break-even is the prevalence of {view.name} at which that policy would cost the same as the "
+                f"adapted rule; the estimate is {percent(view.prevalence[view.k])}."
+            )
+        if len(self.pricing.actions) > MOST_FIXED:
+            note += f" Of the policies that always take one action, the {MOST_FIXED} cheapest are shown."
+        if self.capacity is not None:
+            note += " Every policy keeps to the capacity."
+        if view.post.strata is not None:
+            note += " All strata are judged together, under one rule."
+        columns = ["Policy", "Cost", "Adapting saves", "Chance that it saves"] + ["Break-even"] * bool(flips)
+        return Section("Policies compared", [Grid(columns, rows, note)])
+
+    def label(self, policy: Any) -> Value:
+        """A policy's name, and what it does."""
+        known = {
+            "adapted": Value("Adapted", "recommended"),
+            "unadapted": Value("Unadapted", "assumes no shift"),
+            "threshold": Value("Your threshold", f"acts from {self.threshold or 0:g}"),
+            "never": Value("Never act"),
+            "always": Value("Always act") if self.capacity is None else Value("Act at random"),
+        }
+        return known.get(policy) or Value(f"Always {quoted(policy.removeprefix('always '))}")
+
+    def _action(self, a: int) -> str:
+        return quoted(self.pricing.actions[a])
+
+    def _many(self, share: float) -> str:
+        rows = self.workload[1]
+        if share < 1e-9 or share > 1 - 1e-9:
+            return "no rows" if share < 0.5 else "every row"
+        return f"{percent(share)} of cases" if rows is None else f"about {count(share * rows, 'row')}"
+
+    def _limit(self) -> str:
+        capacity = self.pricing.capacity
+        return f", with {self._action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
+
+    def _who(self) -> str:
+        (shares, rows), view, capacity = self.workload, self.view, self.pricing.capacity
+        among = "" if rows is None else f"Of the {count(rows, 'row')}, "
+        summary = view.post.problem.summary
+        size = rows or (summary.rows if summary else 0)
+        if capacity and shares[capacity.action] * size > capacity.rows - 0.5:
+            rule = f"those where it saves most, up to the capacity of {capacity.rows:,}"
+        elif self.cut is None:
+            rule = f"those where it lowers the expected cost, given the row's chance of being {view.name}"
+        else:
+            rule = f"those whose corrected chance of being {view.name} is {level(round(self.cut, 4))} or more"
+            odds = logit(self.cut) - logit(np.clip(view.prevalence[view.k], 1e-300, 1 - 1e-16))
+            if view.post.strata is None and (score := own_score(view, odds)) is not None:
+                rule += f": a score from about {score:.3g}"
+        text = f"{among}{rule}."
+        return text[0].upper() + text[1:]
+
+    def _saving(self, row: pd.Series, against: str, rows: int | None) -> str:
+        if row.saving_lower == row.saving_upper == 0:
+            return f"None against {against}: both rules make the same decisions."
+        ends, name = np.array([row.saving_lower, row.saving_upper]), self.view.interval_name
+        text = f"{amount(row.saving)} a row against {against} ({name} {span(ends[0], ends[1], amount)})"
+        if rows is not None:
+            text += (
+                f", or {amount(row.saving * rows)} in total ({span(ends[0] * rows, ends[1] * rows, amount)})"
+            )
+        return f"{text}. The chance of a saving is {chance(row.chance_saving)}."
+
+
+def own_score(view: Outlook, log_ratio: float) -> float | None:
+    """The value of the user's own score that has this log ratio, if there is such a score and value."""
+
+    def above(score: float) -> bool:
+        cut = view.post.evidence.cut(score, view.k)
+        return cut is not None and cut >= log_ratio
+
+    low, high = 0.0, 1.0
+    try:
+        while above(low) or not above(high):
+            if high > 1e9:
+                return None
+            low, high = -10 * high, 10 * high
+    except InputError:  # the scores are probabilities, and none of them has this ratio
+        return None
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (low, middle) if above(middle) else (middle, high)
+    return high

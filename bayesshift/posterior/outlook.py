@@ -1,0 +1,95 @@
+"""A posterior as its report and plots look at it: one class in focus, one kind of interval."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.posterior.intervals import CI_PROB, check_interval, interval
+from bayesshift.posterior.rates import Rates
+from bayesshift.report.words import level, quoted
+
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
+
+
+@dataclass(frozen=True)
+class Outlook:
+    post: "Posterior"
+    positive: Any = None
+    ci_prob: float = CI_PROB
+    ci_kind: str = "eti"
+
+    def __post_init__(self) -> None:
+        check_interval(self.ci_prob, self.ci_kind)
+
+    @cached_property
+    def named(self) -> int | None:
+        """The position of the class that the user named, here or in `fit`."""
+        return self.post._class_index(self.positive)
+
+    @cached_property
+    def k(self) -> int:
+        """The class in focus: the named one, or else the one that has gained most on the source."""
+        gain = self.prevalence - self.post.problem.source.prevalence
+        return int(gain.argmax()) if self.named is None else self.named
+
+    @property
+    def focus(self) -> Any:
+        return self.post.classes.tolist()[self.k]
+
+    @property
+    def name(self) -> str:
+        return quoted(self.focus)
+
+    @property
+    def ci(self) -> dict[str, Any]:
+        return {"ci_prob": self.ci_prob, "ci_kind": self.ci_kind}
+
+    @property
+    def interval_name(self) -> str:
+        return f"{level(self.ci_prob)} interval"
+
+    @cached_property
+    def prevalence(self) -> np.ndarray:
+        return self.post.draws.prevalence.mean(0)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each class, over all strata."""
+        return self.post.summary(total=self.post.strata is not None, **self.ci)
+
+    @cached_property
+    def rows(self) -> int | None:
+        """The number of target rows, where each counts as one case: not under weights."""
+        problem = self.post.problem
+        if problem.summary is None:
+            return None
+        design, rows, strata = self.post._design, problem.summary.rows, problem.strata
+        even = strata is None or np.allclose(strata.population, strata.rows / rows)
+        return rows if even and design.rows + problem.summary.audits > rows - 0.5 else None
+
+    @property
+    def crowd(self) -> tuple[np.ndarray, np.ndarray]:
+        """Log ratios (m, K) and weights (m,) that stand for the target: its own rows, if it has any."""
+        if summary := self.post.problem.summary:
+            return summary.log_ratio, summary.weights
+        return self.rates.log_ratio, self.prevalence @ self.rates.weights()
+
+    @cached_property
+    def sketch(self) -> "Posterior":
+        """The posterior with fewer draws: enough for a curve's band, and quick with many classes."""
+        draws = self.post.draws
+        wanted = 1_000 if len(self.prevalence) <= 10 else 400
+        return replace(self.post, draws=draws.take(slice(None, None, max(len(draws) // wanted, 1))))
+
+    @property
+    def rates(self) -> Rates:
+        return self.sketch._rates
+
+    def band(self, draws: np.ndarray) -> pd.DataFrame:
+        """The mean, lower and upper end of each column of draws (S, F)."""
+        lower, upper = interval(draws, self.ci_prob, self.ci_kind).T
+        return pd.DataFrame({"mean": draws.mean(0), "lower": lower, "upper": upper})
