@@ -1,0 +1,163 @@
+"""The exact posterior for hard results: the target's counts are Multinomial(π T), for result rates T (K, J)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesshift.inference.chains import chain_count, run_chains
+from bayesshift.inference.draws import Diagnostics, choose, dirichlet
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.result_rates import ResultRates
+from bayesshift.inference.routes import log_marginal
+
+ROUTE = "Markov chains on the exact multinomial"
+MOST_SWEEPS = 400
+MOST_WORK = 4_000_000  # chains times classes times results times sweeps
+
+
+@dataclass(frozen=True)
+class ResultCounts:
+    """All that the exact model sees."""
+
+    rates: ResultRates  # given the source and the audited rows
+    results: np.ndarray  # (J,): unaudited rows with each result
+    audits: np.ndarray  # (K,): audited rows that speak for the prevalence
+
+
+class Chains:
+    """C chains of the prevalence (C, K) and the rates (C, K, J), under Dirichlet priors `alpha` (G, K)."""
+
+    def __init__(self, seen: ResultCounts, alpha: np.ndarray, count: int, rng: np.random.Generator) -> None:
+        self.seen, self.alpha, self.rng = seen, alpha, rng
+        self.prior = rng.integers(len(alpha), size=count)
+        self.rates = seen.rates.draw(count, rng)
+        k, j = seen.rates.prior.shape
+        self.free = np.flatnonzero(~seen.rates.fixed)
+        # The ridge keeps K combinations of the apparent rates; noise gives them full rank.
+        self.basis = np.eye(k) if j == k else (seen.rates.mean / seen.rates.mean.sum(0)).T
+        self.basis = dirichlet(1e6 * self.basis + 1, rng)
+        apparent = dirichlet(np.broadcast_to(seen.results + 1.0, (count, j)), rng)
+        solved = (apparent[:, None] @ np.linalg.pinv(self.rates))[:, 0]
+        start = np.clip(solved, 0, 1) + rng.random((count, k)) / np.sqrt(seen.results.sum() + 1) / k
+        self.prevalence = start / start.sum(1, keepdims=True)
+
+    def sweep(self, tune: bool) -> tuple[np.ndarray, ...]:
+        """Move every chain; return the prevalence, the rates and the true classes' counts (C, K)."""
+        self._shift()
+        if len(self.free) and len(self.basis) >= self.basis.shape[1]:
+            self._follow_ridge()
+        return self._augment()
+
+    def _augment(self) -> tuple[np.ndarray, ...]:
+        """Draw the rows' classes, after which all else is conjugate. Alone, this crawls when rows are many."""
+        seen, rng = self.seen, self.rng
+        joint = self.prevalence[:, None] * self.rates.mT + 1e-300
+        latent = rng.multinomial(seen.results, joint / joint.sum(2, keepdims=True)).mT
+        counts = latent.sum(2) + seen.audits
+        if len(self.alpha) > 1:
+            self.prior = choose(log_marginal(self.alpha, counts), rng)
+        self.prevalence = dirichlet(self.alpha[self.prior] + counts, rng)
+        self.rates = seen.rates.draw(len(counts), rng, latent)
+        return self.prevalence.copy(), self.rates.copy(), counts
+
+    def _shift(self) -> None:
+        """Move prevalence between two classes: by about its standard error, then by a factor, for rare ones."""
+        rng, results, (count, k) = self.rng, self.seen.results, self.prevalence.shape
+        now, chains = self._log_posterior(self.prevalence, self.rates), np.arange(count)
+        for _ in range(k // 2):
+            a = rng.integers(k, size=count)
+            b = (a + rng.integers(1, k, size=count)) % k
+            gap = self.rates[chains, a] - self.rates[chains, b]
+            information = gap**2 @ ((results.sum() + 1.0) ** 2 / (results + 1)) + 4 * self.seen.audits.sum()
+            for by_factor in (False, True):
+                own, other = self.prevalence[chains, a], self.prevalence[chains, b]
+                step = 2.4 * rng.standard_normal(count)
+                moved = own * np.exp(step) if by_factor else own + step / np.sqrt(information + 12)
+                new = self.prevalence.copy()
+                new[chains, a], new[chains, b] = moved, other + (own - moved)
+                then = self._log_posterior(new, self.rates)
+                take = self._accept(then - now + by_factor * step)
+                self.prevalence[take], now[take] = new[take], then[take]
+
+    def _follow_ridge(self) -> None:
+        """Change a class's rates, and solve for the prevalence that leaves the apparent rates π T as they were.
+
+        Many target rows pin π T down and nothing else, so this is the direction in which the posterior is wide.
+        """
+        rng, known, count = self.rng, self.seen.rates, len(self.prior)
+        now = self._log_posterior(self.prevalence, self.rates)
+        inverse = np.linalg.inv(self.rates @ self.basis + 1e-14 * np.eye(self.basis.shape[1]))
+        fresh = known.draw(count, rng)
+        for k in self.free:
+            for redraw in (True, False):
+                own = self.rates[:, k]
+                if redraw:
+                    change, gain = fresh[:, k] - own, np.zeros(count)
+                else:  # steps as wide as the chains' spread, for a target that contradicts the source
+                    change = np.diff(own[rng.integers(count, size=(2, count))], axis=0)[0]
+                    change *= 10 ** rng.uniform(-1, 0.4, (count, 1))
+                    gain = known.log_density(k, own + change) - known.log_density(k, own)
+                # One row changes, so the Sherman-Morrison formula gives the solution and the Jacobian.
+                lever = np.einsum("ck,ckl->cl", change @ self.basis, inverse)
+                lever /= (stretch := 1 + lever[:, k])[:, None]
+                new, rates = self.prevalence - self.prevalence[:, k, None] * lever, self.rates.copy()
+                new /= new.sum(1, keepdims=True)
+                rates[:, k] = fresh[:, k] if redraw else own + change
+                then = self._log_posterior(new, rates)
+                take = self._accept(then - now + gain - np.log(np.abs(stretch)))
+                self.prevalence[take], self.rates[take], now[take] = new[take], rates[take], then[take]
+                inverse[take] -= inverse[take, :, k, None] * lever[take, None]
+
+    def _log_posterior(self, prevalence: np.ndarray, rates: np.ndarray) -> np.ndarray:
+        """The prevalence's prior and the target's likelihood, (C,); the rates' own density is left out."""
+        apparent = np.maximum(np.einsum("ck,ckj->cj", prevalence, rates), 1e-300)
+        power = self.alpha[self.prior] + self.seen.audits - 1
+        prior = np.einsum("ck,ck->c", np.log(np.maximum(prevalence, 1e-320)), power)
+        return np.where((prevalence > 0).all(1), prior + np.log(apparent) @ self.seen.results, -np.inf)
+
+    def _accept(self, log_ratio: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(log_ratio > -self.rng.standard_exponential(len(log_ratio)))
+
+
+def sample(
+    seen: ResultCounts, alpha: np.ndarray, n: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Diagnostics] | None:
+    """Draws of the prevalence (n, K), the batch share (n, K) and the rates (n, K, J), if the chains agree."""
+    count = chain_count(n, alpha.shape[1])
+    sweeps = min(MOST_WORK // (chain_count(4_000, alpha.shape[1]) * seen.rates.prior.size), MOST_SWEEPS)
+    if sweeps < 40:
+        return None
+    chains = Chains(seen, alpha, count, rng)
+    (prevalence, rates, counts), found = run_chains(chains.sweep, n, ROUTE, max(sweeps, -(-n // count) + 4))
+    if found.ess < 1.8 * count or found.r_hat > 1.02:
+        return None
+    return prevalence, counts / np.maximum(counts.sum(1, keepdims=True), 1), rates, found
+
+
+def multinomial_model(problem: Problem, seen: ResultCounts, results: list[str], h: np.ndarray) -> Any:
+    """The same model in PyMC. `h` (J, D) is the evidence of each result."""
+    from bayesshift.inference.backend import pm, pt
+    from bayesshift.inference.model import prevalences
+
+    known, dims = seen.rates, ("class", "result")
+    coords = {"class": problem.source.classes.tolist(), "result": results, "evidence": np.arange(h.shape[1])}
+    with pm.Model(coords=coords) as model:
+        prevalence = prevalences(problem)
+        if known.bounds is None:
+            rates = pm.Dirichlet("result_rates", known.prior, dims=dims)
+        else:
+            second = [
+                low + (high - low) * pm.Beta(f"rate_{k}", *known.prior[k, ::-1]) if high > low else low
+                for k, (low, high) in enumerate(known.bounds)
+            ]
+            rates = pm.Deterministic("result_rates", pt.stack([[1 - r, r] for r in second]), dims=dims)
+        pm.Deterministic("evidence_mean", rates @ h, dims=("class", "evidence"))
+        # Multinomials, written so that weighted rows may count as fractions.
+        if (cells := np.nonzero(known.counts * ~known.fixed[:, None]))[0].size:
+            pm.Potential("labelled_results", known.counts[cells] @ pt.log(rates[cells]))
+        if seen.audits.any():
+            pm.Potential("audit_counts", seen.audits @ pt.log(prevalence))
+        if total := seen.results.sum():
+            pm.Multinomial("target_results", total, prevalence @ rates, observed=seen.results, dims="result")
+    return model

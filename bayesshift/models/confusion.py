@@ -1,0 +1,186 @@
+"""Hard results: a diagnostic test, a judge's verdicts, or a classifier's predicted labels."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.errors import InputError
+from bayesshift.inference import multinomial, routes
+from bayesshift.inference.draws import Diagnostics, Draws, Variable
+from bayesshift.inference.multinomial import ResultCounts
+from bayesshift.inference.prepare import Options
+from bayesshift.inference.prior import Prior
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.result_rates import ResultRates
+from bayesshift.inference.source import Source
+from bayesshift.inference.target import Reader
+from bayesshift.io.names import label_key, match_labels
+from bayesshift.models.base import Lesson, Model, Training, _mark
+from bayesshift.models.columns import positive_class
+from bayesshift.models.rates import stated_lesson
+from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
+from bayesshift.posterior.core import Posterior
+
+
+class ConfusionModel(Model):
+    """Hard results of shape (n,) or (n, d): text, numbers or booleans, in any number of categories.
+
+    Several columns count as their combination. Results that only the target gives are counted as one more
+    category. Each class's rates of the J results have a Dirichlet prior of 2 / J a result.
+
+    With no drift to allow for and no weights on the target, the posterior is the exact Dirichlet-multinomial
+    one. Otherwise, or where its chains do not soon agree, it is the moments model's.
+
+    Parameters
+    ----------
+    prior : Prior, optional
+
+    Examples
+    --------
+    >>> y, results = [0] * 100 + [1] * 100, [0] * 90 + [1] * 10 + [0] * 20 + [1] * 80
+    >>> post = ConfusionModel().fit(results, y).adapt([0] * 620 + [1] * 380)
+    >>> post.summary().loc[1, ["naive", "mean"]].round(1).tolist()
+    [0.4, 0.4]
+    """
+
+    _target: tuple[Reader, Options]  # only on the copy that `_adapt` makes
+
+    @classmethod
+    def from_rates(cls, *, sensitivity: Any, specificity: Any, prior: Prior | None = None) -> Self:
+        """A model of results 0 and 1 (or False and True) for the classes 0 and 1, with no source rows.
+
+        `sensitivity` and `specificity` take the forms that `bs.true_prevalence` lists. There is no source
+        prevalence, so it is NaN wherever it appears.
+        """
+        if isinstance(prior, Prior) and prior.source_prevalence is not None:
+            raise InputError("Stated rates have no source rows; leave source_prevalence out of the prior.")
+        return cls(prior=prior)._keep(stated_lesson(sensitivity, specificity))
+
+    def _describe(self) -> str:
+        return "hard results and their error rates"
+
+    def _learn(self, training: Training) -> Lesson:
+        table, frame, labels = training.table, training.frame, training.labels
+        if labels is None:
+            raise InputError(
+                "ConfusionModel needs labels; give y, or use ConfusionModel.from_rates(sensitivity=, specificity=)."
+            )
+        if not frame.shape[1]:
+            raise InputError(f"{table.name} has no column of results; give one beside the labels.")
+        codes, seen = read_results(table, frame, frame.columns.tolist())
+        keys, results = [label_key(name) for name in labels.classes], sorted(set(seen))
+        if len(results) > min(MAX_RESULTS, max(len(frame) / 2, 20, len(keys))):
+            raise not_results(table, len(results), len(frame))
+        if set(results) <= set(keys):  # predicted labels: any class may be predicted, seen or not
+            results = keys
+        index = pd.Index(results)
+        codes, counts = index.get_indexer(seen)[codes], np.zeros((len(keys), len(results)))
+        np.add.at(counts, (labels.y, codes), labels.within * labels.size[labels.y])
+        positive = positive_class(training.positive, labels.classes)
+        rates, faces = ResultRates.of(counts), index.get_indexer(keys)
+        examples = np.full(len(results), -1)
+        examples[codes] = np.arange(len(codes))
+        evidence = ResultEvidence(
+            tuple(frame.columns), table.named, tuple(results), rates, faces, examples, positive
+        )
+        source = Source(labels, evidence.log_ratio(codes[:, None]), positive, baseline=evidence.baseline())
+        return Lesson(evidence, source)
+
+    @property
+    def _evidence(self) -> ResultEvidence:
+        assert isinstance(evidence := self._fitted.evidence, ResultEvidence)
+        return evidence
+
+    def _adapt(
+        self, reader: Reader, options: Options, method: str, n: int, rng: np.random.Generator
+    ) -> Posterior:
+        adapting = copy(self)
+        adapting._target = reader, options
+        return Model._adapt(adapting, reader, options, method, n, rng)
+
+    def _sample(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws:
+        return self._exact(problem, n, rng) or super()._sample(problem, n, rng)
+
+    def _few_rows(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
+        return self._exact(problem, n, rng) or super()._few_rows(problem, inputs, n, rng)
+
+    def _from_source(
+        self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
+    ) -> Draws:
+        draws = super()._from_source(problem, n, rng, known)
+        if not problem.drift.is_none:
+            return draws
+        rates = self._evidence.rates.draw(n, rng)
+        return _assemble(problem, self._evidence, draws.prevalence, None, rates, draws.diagnostics, rng)
+
+    def _exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
+        seen = self._seen(problem, *self._target)
+        return seen and exact_draws(problem, self._evidence, seen, n, rng)
+
+    def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
+        """The counts that the exact model sees, or None where it does not apply."""
+        if not problem.drift.is_none or (reader and reader.weights is not None):
+            return None
+        rates = self._evidence.rates
+        k, j = rates.prior.shape
+        counts = np.zeros((k + 1, j + 1), int) if reader is None else self._count(reader)
+        if counts[:, j].any():
+            rates, j = rates.with_other(), j + 1
+        audits = counts[1:].sum(1)
+        if options.own_rows is not None:  # their results are among the source's counts already
+            audits = audits + np.bincount(options.own_rows.label, minlength=k)
+        # Picking audits by their result needs no correction: the likelihood of all the rows is the same.
+        rates = replace(rates, counts=rates.counts + counts[1:, :j])
+        return ResultCounts(rates, counts[0, :j], audits * (options.audit != "class"))
+
+    def _count(self, reader: Reader) -> np.ndarray:
+        """Rows (1 + K, J + 1) with each result: the unaudited, then the audited of each class."""
+        evidence, shape = self._evidence, np.add(self._evidence.rates.prior.shape, 1)
+
+        def count(chunk: pd.DataFrame) -> np.ndarray:
+            cell = evidence.cell(evidence.read(reader.table, chunk))
+            if reader.labels is not None:
+                cell += shape[1] * (1 + match_labels(chunk[reader.labels], reader.classes))
+            return np.bincount(cell, minlength=shape.prod()).reshape(shape)
+
+        return sum(reader.table.map(count, reader.columns), np.zeros(shape, int))
+
+    def pymc_model(self, X: Any = None, **options: Any) -> Any:
+        """The `pm.Model` behind `adapt`: the exact one where that applies. See `Model.pymc_model`."""
+        model, problems = super().pymc_model(X, **options), vars(self)["_problems"]
+        problem, given = problems[-1][0], {key: options.get(key) for key in ("labels", "weights", "features")}
+        reader = None if X is None else self._reader(X, given)
+        seen = self._seen(problem, reader, Options(self.prior, audit=options.get("audit")))
+        if seen is None:
+            return model
+        names = self._evidence.result_names(len(seen.results))
+        with multinomial.multinomial_model(
+            problem, seen, names, self._evidence.h(problem, len(names))
+        ) as model:
+            _mark(len(problems) - 1)
+        return model
+
+
+def exact_draws(
+    problem: Problem, evidence: ResultEvidence, seen: ResultCounts, n: int, rng: np.random.Generator
+) -> Draws | None:
+    """Draws from the exact posterior, or None if its chains do not soon agree."""
+    drawn = multinomial.sample(seen, problem.concentrations(), n, rng)
+    return drawn and _assemble(problem, evidence, *drawn, rng)
+
+
+def _assemble(
+    problem: Problem,
+    evidence: ResultEvidence,
+    prevalence: np.ndarray,
+    batch: np.ndarray | None,
+    rates: np.ndarray,
+    diagnostics: Diagnostics,
+    rng: np.random.Generator,
+) -> Draws:
+    means = rates @ evidence.h(problem, rates.shape[2])
+    draws = routes.assemble(problem, prevalence, batch, means, np.zeros(len(rates)), diagnostics, rng)
+    return replace(draws, stored={RATES: Variable(rates)})
