@@ -1,0 +1,211 @@
+"""Calibrated scores that are Beta overall, or Dirichlet with more than two classes."""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesshift.checks.check import Check
+from bayesshift.checks.in_sample import in_sample
+from bayesshift.errors import InputError
+from bayesshift.formulas.beta import BetaFamily
+from bayesshift.inference import routes
+from bayesshift.inference.beta import FamilyPosterior, Tally, add_family, joint_model, joint_start
+from bayesshift.inference.draws import ROW_DRAWS, Draws
+from bayesshift.inference.prior import Prior
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.source import Labels, Source
+from bayesshift.io.names import listing, quote
+from bayesshift.io.tables import Table
+from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.beta_evidence import (
+    BetaEvidence,
+    class_probabilities,
+    fit_evidence,
+    read_probabilities,
+)
+from bayesshift.models.columns import positive_class
+from bayesshift.models.score import ScoreColumns, unlabelled_classes
+from bayesshift.posterior.core import Posterior
+
+CONCENTRATION_A_CLASS = (0.02, 100.0)  # the default prior's 95% range, from near perfect to near useless
+MOST_JOINT_CELLS = 20_000_000  # rows times classes: the work in one gradient
+
+
+class BetaModel(Model):
+    """Calibrated probabilities, of shape (n,) or (n, K), that follow the Beta family: see `BetaFamily`.
+
+    `fit` needs no labels, since calibrated scores imply their own classes. With labels it tests the
+    calibration. The default method, "moments", then holds whatever the scores are like, and recalibrates
+    them if need be. "joint" takes the family as true and draws by NUTS: sharper if so, misleading if not.
+    A posterior's `idata` holds ``concentration`` and ``auc``; `family` gives ROC curves.
+
+    Parameters
+    ----------
+    concentration : (low, high), optional
+        The range that holds 95% of the log-normal prior on a + b. By default 0.02 to 100 for each class.
+    prior : Prior, optional
+        Its ``source_prevalence`` is the prior on the family's prevalence.
+
+    Examples
+    --------
+    >>> family = BetaFamily(0.4, 1.6)
+    >>> model = BetaModel().fit(family.sample(5000)[0])
+    >>> post = model.adapt(family.sample(5000, prevalence=0.6, seed=1)[0])
+    >>> print(post.summary()["mean"].round(1).tolist(), model.family(post).auc.mean().round(1))
+    [0.4, 0.6] 0.9
+    """
+
+    methods = ("moments", "joint", "em")
+
+    def __init__(self, *, concentration: Any = None, prior: Prior | None = None) -> None:
+        super().__init__(prior=prior)
+        self.concentration = None if concentration is None else _read_range(concentration)
+
+    def family(self, posterior: Posterior | None = None, *, positive: Any = None) -> BetaFamily:
+        """Posterior draws of the family, for its ROC, AUC, class densities and closed-form risks.
+
+        Where the scores fail the checks, each draw is the member with the rows' own prevalence and AUC.
+
+        Parameters
+        ----------
+        posterior : Posterior, optional
+            From a BetaModel's `adapt`; the draws are then those of its `idata`. By default, the source's.
+        positive : class, optional
+            The class that stands against the rest, if `fit` was not told.
+        """
+        post = self.adapt() if posterior is None else posterior
+        if not isinstance(post, Posterior) or not isinstance(post.evidence, BetaEvidence):
+            raise InputError("family takes the result of a BetaModel's adapt; give that, or nothing.")
+        k = post.problem.source.positive if positive is None else positive_class(positive, post.classes)
+        if k is None:
+            raise InputError(f"Say which of {listing(post.classes)} stands against the rest, with positive=.")
+        share, c, auc = post.evidence.draw(post.draws)
+        share = share[:, k].clip(1e-15, 1 - 1e-15)
+        if post.evidence.aucs is None:
+            return BetaFamily.from_concentration(prevalence=share, concentration=c)
+        return BetaFamily.from_auc(prevalence=share, auc=np.maximum(auc[:, k], 0.5))
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"concentration": self.concentration}
+
+    def _describe(self) -> str:
+        return "calibrated scores of the Beta family"
+
+    @property
+    def _evidence(self) -> BetaEvidence:
+        assert isinstance(self._fitted.evidence, BetaEvidence)
+        return self._fitted.evidence
+
+    def _learn(self, training: Training) -> Lesson:
+        labels, rows = training.labels, None
+        classes = labels.classes if labels else unlabelled_classes(training)
+        positive = positive_class(training.positive, classes)
+        columns = replace(ScoreColumns.fit(training, classes, positive), probabilities=True)
+        values = read_probabilities(columns, training.table, training.frame)
+        p = class_probabilities(columns, values)
+        weights = Labels.of(classes, np.zeros(len(p), int), training.weights).weights
+        if labels is None and not (mass := weights @ p).all():
+            raise InputError(
+                f"Every source score for the class {quote(classes[mass.argmin()])} is 0, so nothing shows what "
+                "that class looks like; give scores in which it appears."
+            )
+
+        prior = self.prior.concentration("source_prevalence", classes)
+        low, high = np.log(self.concentration or np.multiply(CONCENTRATION_A_CLASS, len(classes)))
+        posterior = FamilyPosterior(
+            Tally.of(p, weights),
+            np.ones(len(classes)) if prior is None else prior,
+            float(low + high) / 2,
+            float((high - low) / 2 / ndtri(0.975)),
+        )
+        evidence = fit_evidence(columns, values, p, weights, labels, posterior)
+        log_ratio = evidence.held_out(values)
+        if labels is None:
+            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), training.weights)
+            log_ratio = log_ratio[rows]
+        return Lesson(evidence, Source(labels, log_ratio, positive), evidence.form.checks(), rows=rows)
+
+    def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
+        return () if self._evidence.form.calibration is None else (in_sample(problem),)
+
+    def _extend(self, problem: Problem) -> None:
+        from bayesshift.inference.backend import pm, pt
+
+        share = pm.modelcontext(None)["source_prevalence"]
+        add_family(share, self._evidence.posterior.data())
+        # The scores' likelihood already holds the chance of the class counts, which the model has too.
+        pm.Potential("counted_once", -(problem.source.labels.counts * pt.log(share)).sum())
+
+    def _joint_data(self, problem: Problem, inputs: np.ndarray) -> dict[str, np.ndarray]:
+        if (cells := len(inputs) * problem.n_classes) > MOST_JOINT_CELLS:
+            raise InputError(
+                f"Rows × classes is {cells:,}, and method='joint' takes {MOST_JOINT_CELLS:,}; "
+                "give a random sample of the target, or use method='moments'."
+            )
+        source, p = self._evidence.posterior, class_probabilities(self._evidence.source, inputs)
+        both = replace(source, tally=source.tally + Tally.of(p, np.ones(len(p))))
+        return both.data() | {
+            "source_prior": source.source_prior,
+            "target_prior": np.ones(problem.n_classes) if problem.alpha is None else problem.alpha,
+            "target_scores": np.ascontiguousarray(p),
+        }
+
+    def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
+        return joint_model(self._joint_data(problem, inputs), self.classes_.tolist())
+
+    def _joint(
+        self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator
+    ) -> tuple[Draws, tuple[Check, ...]]:
+        from bayesshift.inference import nuts
+        from bayesshift.inference.traces import from_trace
+
+        classes = self.classes_.tolist()
+        trace = nuts.sample(
+            partial(joint_model, classes=classes),
+            self._joint_data(problem, inputs),
+            structure=("beta", len(classes)),
+            draws=n,
+            seed=int(rng.integers(2**62)),
+            start=partial(joint_start, self._evidence.shares, self._evidence.concentrations),
+            coords={"class": classes},
+            target_accept=0.9,
+        )
+        return from_trace(problem, trace, rng), ()
+
+    def _posterior(
+        self,
+        problem: Problem,
+        draws: Draws,
+        method: str,
+        target: Table | None = None,
+        checks: tuple[Check, ...] = (),
+    ) -> Posterior:
+        if method != "joint":
+            return super()._posterior(problem, draws, method, target, checks)
+        if "concentration" not in draws.stored:
+            raise InputError("The trace lacks concentration; keep that variable when sampling.")
+        # The target has moved the family, so rows are scored by the joint fit and not by the source's.
+        trusted = draws.source_prevalence.mean(axis=0)
+        evidence = replace(self._evidence, calibration=None, trusted=trusted, aucs=None, joint=True)
+        moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
+        twin = copy(self)
+        twin.fit_ = replace(
+            self.fit_,
+            evidence=evidence,
+            checks=evidence.form.joint_checks(draws.prevalence, moments.prevalence),
+        )
+        return Model._posterior(twin, problem, draws, method, target, checks)
+
+
+def _read_range(given: Any) -> tuple[float, float]:
+    try:
+        low, high = (float(end) for end in given)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not 0 < low < high < np.inf:
+        raise InputError(f"concentration={given!r} must be a range above 0 for a + b, such as (2, 20).")
+    return low, high
