@@ -1,0 +1,99 @@
+"""What can be settled before any long work: options that belong together, paths, and small side tables."""
+
+import os
+from argparse import ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesshift.cli import values
+from bayesshift.cli.parser import OUTCOMES
+from bayesshift.errors import InputError
+from bayesshift.formulas.costs import Costs
+from bayesshift.inference.target import read_strata
+from bayesshift.io.output import TABLE_SUFFIXES, check_table_path, check_writable
+from bayesshift.io.tables import numbers, open_table
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that the user set, so that the library's defaults hold for the rest."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def check_outputs(args: Namespace) -> None:
+    inputs = [args.source, args.target, args.saved, args.costs, args.population, *(args.counts or ())]
+    taken: dict[str, str] = {}
+    for name, path in given(args, "report", "output", "save").items():
+        check_writable(path, inputs)
+        if (first := taken.setdefault(os.path.realpath(Path(path).expanduser()), name)) != name:
+            raise InputError(f"--{first} and --{name} are both {path}; give each a file of its own.")
+    if args.output is not None:
+        check_table_path(args.output)
+    # A slip such as `--report target.csv` would otherwise swallow the target's name, and replace the file.
+    for name, suffix in {"report": ".html", "save": ".nc"}.items():
+        if Path(path := getattr(args, name) or "").suffix.lower() in (
+            *TABLE_SUFFIXES,
+            ".xlsx",
+            ".txt",
+            ".gz",
+        ):
+            raise InputError(
+                f"--{name} {path} is named like a table, but is not one; end the name in {suffix}."
+            )
+
+
+def read_costs(args: Namespace) -> Costs | None:
+    outcomes = given(args, *OUTCOMES)
+    if args.costs is not None:
+        if outcomes:
+            raise InputError("--costs holds every cost; leave out --false-positive and the like.")
+        table = read_named_rows(args.costs, "the true classes first, then a column of costs for each action")
+        return Costs(table)
+    if not outcomes:
+        if args.capacity is not None:
+            raise InputError(
+                "--capacity needs costs; give --false-positive and --false-negative, or --costs."
+            )
+        return None
+    if not {"false_positive", "false_negative"} <= outcomes.keys():
+        raise InputError("Costs need both --false-positive and --false-negative; give the two.")
+    return Costs.binary(**outcomes)
+
+
+def read_population(text: str | None) -> dict[str, float] | None:
+    if text is None:
+        return None
+    if "=" in text and not Path(text).exists():
+        try:
+            return values.by_name(text)
+        except ArgumentTypeError as error:
+            raise InputError(f"--population: {error}.") from None
+    layout = "two columns, the stratum and its size"
+    table = read_named_rows(text, layout)
+    if table.shape[1] > 1:
+        raise InputError(f"{text} has {table.shape[1] + 1} columns; give it {layout}.")
+    return table.iloc[:, 0].to_dict()
+
+
+def read_named_rows(path: str, layout: str) -> pd.DataFrame:
+    """A small table of numbers whose first column names the rows."""
+    first, *others = open_table(path).columns
+    if not others:
+        raise InputError(f"{path} has one column; give it {layout}.")
+    return read_columns(path, first, others)
+
+
+def read_columns(path: str, names: str, columns: list[str]) -> pd.DataFrame:
+    """Columns of numbers, indexed by the column `names`, in which no name repeats."""
+    table = open_table(path, text=[names])
+    frame = table.frame([names, *columns])
+    if not len(frame):
+        raise InputError(f"{path} has no rows; give at least one.")
+    index = pd.Index(read_strata(table, frame, frame.columns[0]))
+    if index.has_duplicates:
+        row = index.duplicated().argmax()
+        raise InputError(
+            f"{table.place(frame.index[row])}: {index[row]!r} has a row already; give it only one."
+        )
+    return pd.DataFrame(numbers(table, frame, columns), index, columns)

@@ -1,0 +1,200 @@
+"""An answer, laid out for reading."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rich.cells import cell_len
+
+from bayesshift.checks.check import Check
+from bayesshift.cli.wording import as_flags, printable
+
+WIDTH = 100
+_BESIDE = {"source": "source", "naive": "naive count"}
+_HEADINGS = {"known": "Stated prevalence", "prior": "Prevalence from the prior alone"}
+
+
+def render(answer: dict[str, Any]) -> str:
+    level = f"{100 * answer['ci_prob']:g}% interval"
+    parts = [_prevalence, _strata, _differences, _risk, _performance, _next]
+    sections = [
+        *(part(answer, level) for part in parts),
+        checks(Check(**c) for c in answer["checks"]),
+        _files(answer["files"]),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, sections)))
+
+
+def _prevalence(answer: dict[str, Any], level: str) -> Iterator[str]:
+    yield paragraph(f"Model: {answer['model']}")
+    rows, audited, batch = answer["target_rows"], answer["audited_rows"], answer["batch_prevalence"]
+    if rows is None:
+        yield f"\n{_HEADINGS[answer['method']]}"
+    else:
+        notes = [f"{rows:,} rows", *([f"{audited:,} audited"] if audited else [])]
+        notes += [f"the total of {len(answer['strata']):,} strata"] if answer["strata"] else []
+        yield f"\nPrevalence in the target ({', '.join(notes)})"
+    first = next(iter(answer["prevalence"].values()))
+    beside = {key: title for key, title in _BESIDE.items() if first.get(key) is not None}
+    yield table(
+        ["class", "estimate", level, *beside.values(), *(["in these very rows"] if batch else [])],
+        (
+            [name, percent(row["mean"]), span(row), *(percent(row[key]) for key in beside)]
+            + ([span(batch[name])] if batch else [])
+            for name, row in answer["prevalence"].items()
+        ),
+    )
+
+
+def _shown(answer: dict[str, Any]) -> list[str]:
+    """Of two classes, the positive one says it all."""
+    classes = list(answer["prevalence"])
+    return [answer["positive"]] if len(classes) == 2 and answer["positive"] is not None else classes
+
+
+def _strata(answer: dict[str, Any], level: str) -> Iterator[str]:
+    if answer["strata"]:
+        yield "By stratum"
+        yield table(
+            ["stratum", "class", "estimate", level, "naive count", "rows"],
+            (
+                [name, label, percent(row["mean"]), span(row), percent(row["naive"]), f"{stratum['rows']:,}"]
+                for name, stratum in answer["strata"].items()
+                for label in _shown(answer)
+                for row in [stratum["prevalence"][label]]
+            ),
+            names=2,
+        )
+
+
+def _differences(answer: dict[str, Any], level: str) -> Iterator[str]:
+    if answer["differences"]:
+        yield "Differences, in percentage points"
+        yield table(
+            ["strata", "class", "estimate", level, "chance above 0"],
+            (
+                [
+                    f"{d['a']} - {d['b']}",
+                    label,
+                    _points(row["mean"]),
+                    span(row, _points),
+                    chance(row["chance_positive"]),
+                ]
+                for d in answer["differences"]
+                for label in _shown(answer)
+                for row in [d["difference"][label]]
+            ),
+            names=2,
+        )
+
+
+def _risk(answer: dict[str, Any], level: str) -> Iterator[str]:
+    if not answer["risk"]:
+        return
+    amount = amounts(answer["risk"]["adapted"]["risk"])
+    yield paragraph(f"Expected cost a row. {answer['costs']}")
+    yield table(
+        ["policy", "cost", level, "adapted saves", level, "chance that it saves"],
+        (
+            [name, amount(row["risk"]), span(row, amount, "risk_")]
+            + [amount(row["saving"]), span(row, amount, "saving_"), chance(row["chance_saving"])]
+            * (name != "adapted")
+            for name, row in answer["risk"].items()
+        ),
+    )
+
+
+def _performance(answer: dict[str, Any], level: str) -> Iterator[str]:
+    for rule, rates in (answer["performance"] or {}).items():
+        yield paragraph(f"How the {rule} rule finds class {answer['positive']} in the target")
+        yield table(
+            ["measure", "estimate", level],
+            ([name, percent(row["mean"]), span(row)] for name, row in rates.items()),
+        )
+
+
+def _next(answer: dict[str, Any], level: str) -> Iterator[str]:
+    if answer["uncertainty"]:
+        rows = [answer["uncertainty"][label] for label in _shown(answer)]
+        shares = (
+            f"{sum(row[part] or 0 for row in rows) / len(rows):.0%} {part.replace('_', ' ')}"
+            for part in rows[0]
+        )
+        yield f"Where the uncertainty comes from: {', '.join(shares)}."
+    if answer["forecast"]:
+        yield table(
+            ["class", f"width of the {level}", "with the further data"],
+            ([label, *map(percent, answer["forecast"][label].values())] for label in _shown(answer)),
+        )
+
+
+def checks(results: Iterable[Check]) -> Iterator[str]:
+    """How many checks passed, and each of the others in full."""
+    found: dict[bool | None, list[Check]] = {False: [], None: [], True: []}
+    for check in results:
+        found[check.passed].append(check)
+    counts = zip(map(len, found.values()), ("failed", "untested", "passed"), strict=True)
+    yield f"Checks: {', '.join(f'{n} {word}' for n, word in counts if n) or 'none'}"
+    for check in found[False] + found[None]:
+        yield paragraph(as_flags(repr(check)), "  ")
+
+
+def _files(files: dict[str, str]) -> Iterator[str]:
+    return (f"Wrote {printable(path)}" for path in files.values())
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=2 * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def table(header: list[str], rows: Iterable[list[str]], names: int = 1) -> str:
+    """Align cells: the first `names` columns to the left, and the rest to the right. Rows may stop short."""
+    cells = [header, *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(cell_len(row[j]) for row in cells if j < len(row)) for j in range(len(header))]
+
+    def pad(j: int, cell: str) -> str:
+        space = " " * (widths[j] - cell_len(cell))
+        return cell + space if j < names else space + cell
+
+    return "\n".join(f"  {'   '.join(map(pad, range(len(row)), row))}".rstrip() for row in cells)
+
+
+def percent(share: float | None) -> str:
+    """A share, with as many digits as tell it from 0 and from 1.
+
+    Examples
+    --------
+    >>> [percent(share) for share in (0.25, 0.00123, 0.99987, 0)]
+    ['25.0%', '0.12%', '99.987%', '0.0%']
+    """
+    if share is None:
+        return "-"
+    margin = min(abs(share), 1 - abs(share))
+    return f"{share:.{1 if margin < 1e-9 else max(1, -1 - math.floor(math.log10(margin)))}%}"
+
+
+def _points(gap: float) -> str:
+    return "+" * (gap > 0) + percent(gap).removesuffix("%")
+
+
+def chance(p: float) -> str:
+    """A share of the draws, which cannot show that something is certain."""
+    return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
+
+
+def amounts(typical: float) -> Callable[[float], str]:
+    """A format that gives amounts of this size three digits."""
+    digits = min(max(2 - math.floor(math.log10(abs(typical) or 1)), 0), 8)
+    return lambda value: f"{value:z,.{digits}f}"
+
+
+def span(row: dict[str, Any], style: Callable[[float], str] = percent, prefix: str = "") -> str:
+    return f"{style(row[prefix + 'lower'])} to {style(row[prefix + 'upper'])}"
