@@ -14,8 +14,8 @@ from bayesshift.io.names import match_class
 from bayesshift.posterior.core import Posterior
 
 
-def describe(post: Posterior, costs: Costs | None, args: Namespace) -> dict[str, Any]:
-    """Every key is always present, and is None where it does not apply."""
+def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Namespace) -> dict[str, Any]:
+    """Every key is always present, and is None where it does not apply. `rules` are options of `compare`."""
     ci, summary, strata = given(args, "ci_prob", "ci_kind"), post.problem.summary, post.problem.strata
     k = post.problem.source.positive if args.positive is None else match_class(args.positive, post.classes)
     total = strata is not None
@@ -36,8 +36,7 @@ def describe(post: Posterior, costs: Costs | None, args: Namespace) -> dict[str,
             {"a": a, "b": b, "difference": _by_row(post.difference(a, b, **ci))} for a, b in args.difference
         ],
         "costs": costs and costs.describe(post.classes, k),
-        "risk": costs
-        and _by_row(post.compare(costs, **given(args, "threshold", "capacity", "positive"), **ci)),
+        "risk": costs and _by_row(post.compare(costs, **rules, **given(args, "positive"), **ci)),
         "performance": _performance(post, costs, k, args),
         "uncertainty": _by_row(post.uncertainty(ci_prob=args.ci_prob))
         if summary and post.method == "moments"

@@ -12,6 +12,7 @@ from bayesshift.cli.parser import OUTCOMES
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.target import read_strata
+from bayesshift.io.names import find_columns, name_key
 from bayesshift.io.output import TABLE_SUFFIXES, check_table_path, check_writable
 from bayesshift.io.tables import numbers, open_table
 
@@ -25,6 +26,8 @@ def check_outputs(args: Namespace) -> None:
     inputs = [args.source, args.target, args.saved, args.costs, args.population, *(args.counts or ())]
     taken: dict[str, str] = {}
     for name, path in given(args, "report", "output", "save").items():
+        if not path:
+            raise InputError(f"--{name} is empty; give a file name.")
         check_writable(path, inputs)
         if (first := taken.setdefault(os.path.realpath(Path(path).expanduser()), name)) != name:
             raise InputError(f"--{first} and --{name} are both {path}; give each a file of its own.")
@@ -41,6 +44,63 @@ def check_outputs(args: Namespace) -> None:
             raise InputError(
                 f"--{name} {path} is named like a table, but is not one; end the name in {suffix}."
             )
+
+
+def is_settled(args: Namespace) -> bool:
+    """Whether the prevalence is stated or saved, so that nothing is learnt from TARGET."""
+    return args.command == "report" or args.prevalence is not None
+
+
+def check_effects(args: Namespace, costs: Costs | None) -> None:
+    """Refuse options that would do nothing."""
+    learns = args.source is not None and not (args.score or args.result or args.features)
+    priced = args.capacity is not None or (costs is not None and costs.per_row)
+    mistakes = {
+        "--output writes the target's rows; give them as TARGET.": args.output and _rows(args) is None,
+        "--id names columns for --output; give that too, or leave --id out.": (
+            args.id and not (args.output or learns)
+        ),
+        "The columns to use are named already; leave out --exclude.": args.exclude and not learns,
+        "--difference compares two strata; name their column with --by.": (
+            args.difference and args.by is None and args.command != "report"
+        ),
+        "--prevalence is known and --prior is a belief about it; give one.": args.prior and args.prevalence,
+        "The prevalence is settled here, so TARGET serves only --output, --capacity and costs in a column; "
+        "give one of those, or leave TARGET out.": is_settled(args)
+        and args.target
+        and not (args.output or priced),
+    }
+    for message, made in mistakes.items():
+        if made:
+            raise InputError(message)
+
+
+def check_columns(args: Namespace, costs: Costs | None) -> None:
+    """Look now for the columns that are read only after the prevalence is known."""
+    rows, priced = _rows(args), costs.columns if costs else []
+    if (
+        priced
+        and args.source is not None
+        and args.output is None
+        and (rows is None or has_columns(args.source, priced))
+    ):
+        find_columns(open_table(args.source), priced)
+        priced = []
+    if priced and rows is None:
+        raise InputError(
+            f"The cost {priced[0]!r} is no number, and there is no TARGET with such a column; give either."
+        )
+    if rows is not None and (args.id or priced):
+        find_columns(open_table(rows), [*(args.id or ()), *priced])
+
+
+def has_columns(path: str, names: list[str]) -> bool:
+    return {*map(name_key, names)} <= {*map(name_key, open_table(path).columns)}
+
+
+def _rows(args: Namespace) -> str | None:
+    """The file that holds the target's rows."""
+    return args.target or (None if is_settled(args) else args.source)
 
 
 def read_costs(args: Namespace) -> Costs | None:

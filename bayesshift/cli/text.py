@@ -32,7 +32,7 @@ def _prevalence(answer: dict[str, Any], level: str) -> Iterator[str]:
     if rows is None:
         yield f"\n{_HEADINGS[answer['method']]}"
     else:
-        notes = [f"{rows:,} rows", *([f"{audited:,} audited"] if audited else [])]
+        notes = [f"{rows:,} rows", *([f"with {audited:,} audits"] if audited else [])]
         notes += [f"the total of {len(answer['strata']):,} strata"] if answer["strata"] else []
         yield f"\nPrevalence in the target ({', '.join(notes)})"
     first = next(iter(answer["prevalence"].values()))

@@ -9,7 +9,7 @@ FORECASTS = ("source_labels", "target_rows", "audits")
 
 def names(text: str) -> list[str]:
     """Split "a,b" at its commas. A comma before a space belongs to a name, as in "Price, net"."""
-    parts = re.split(",(?! )", text)
+    parts = list(dict.fromkeys(re.split(",(?! )", text)))
     if not all(part.strip() for part in parts):
         raise ArgumentTypeError(f"{text!r} has an empty name; write NAME or NAME,NAME")
     return parts
@@ -62,11 +62,13 @@ def by_name(text: str) -> dict[str, float]:
     return {name: number(value) for name, value in pairs(text).items()}
 
 
-def by_class(text: str) -> float | list[float] | dict[str, float]:
-    """Numbers in class order or by class name."""
-    if "=" in text:
-        return by_name(text)
-    return [number(part) for part in text.split(",")] if "," in text else number(text)
+def by_class(text: str) -> list[float] | dict[str, float]:
+    """Numbers in class order or by class name. One number alone could be meant in several ways."""
+    if "," not in text:
+        raise ArgumentTypeError(
+            f"{text!r} is one number; give one for each class, as CLASS=NUMBER,CLASS=NUMBER"
+        )
+    return by_name(text) if "=" in text else [number(part) for part in text.split(",")]
 
 
 def capacity(text: str) -> int | dict[str, int]:

@@ -11,16 +11,18 @@ _ARGUMENTS = (
 )
 # Python's spelling of a remedy, and the command line's.
 _PHRASES = {
-    "give a list in that order or a dict": "list them in that order with commas, or as CLASS=NUMBER,...",
-    "The prior target_prevalence=": "--prior ",
-    "target_prevalence=": "--prior ",
+    "give a list in that order or a dict": "give them in that order or as CLASS=NUMBER, joined by commas",
+    "The prior target_prevalence=": "prior=",
+    "target_prevalence=": "prior=",
     "adapt(prevalence=...)": "--prevalence",
-    "A belief belongs in bs.Prior": "A belief belongs in --prior",
+    "bs.estimate(table, label=...)": "`bayesshift estimate` with no TARGET",
     "Costs.binary needs": "--false-positive needs",
+    "In Costs.binary": "In the costs ",
     "Costs(matrix)": "--costs FILE",
     "adapt with by= first": "give --by when you estimate it",
     "as X=": "as TARGET",
-    "use ScoreModel": "use --score",
+    ", or two dicts of them by region": "",
+    ", or a scipy.stats beta on 0 to 1": "",
 }
 
 
@@ -29,18 +31,24 @@ def as_flags(message: str, typed: Iterable[str] = ()) -> str:
 
     Examples
     --------
-    >>> as_flags("ci_prob=2 is too large for 'by=x'; give positive=.")
-    "--ci-prob 2 is too large for 'by=x'; give --positive."
+    >>> as_flags("ci_prob=2 is too large for 'by=x'; give positive= or capacity={'call': 5}.")
+    "--ci-prob 2 is too large for 'by=x'; give --positive or --capacity call=5."
     """
+    for python, flags in _PHRASES.items():
+        message = message.replace(python, flags)
     kept = [*(re.escape(word) for word in typed if "=" in word[1:-1]), r"(?<!\w)'[^']*'(?!\w)", "“[^”]*”"]
-    argument = rf"(?<![\w/\\-])(?P<name>{_ARGUMENTS.replace(' ', '|')})=(?P<value>(?![\s,;:)]|\.(?!\d)|$))?"
+    name = rf"(?<![\w/\\-])(?P<name>{_ARGUMENTS.replace(' ', '|')})="
+    value = r"(?:[{[](?P<items>[^]}]*)[]}]|(?P<plain>)(?=[-'\w]))?"
 
     def respell(match: re.Match[str]) -> str:
         if match["name"] is None:
-            return _PHRASES.get(match[0], match[0])
-        return f"--{match['name'].replace('_', '-')}{'' if match['value'] is None else ' '}"
+            return match[0]
+        flag = f"--{match['name'].replace('_', '-')}"
+        if match["items"] is not None:
+            return f"{flag} {match['items'].replace(': ', '=').replace(', ', ',').replace("'", '')}"
+        return flag if match["plain"] is None else f"{flag} "
 
-    return re.sub("|".join([*kept, *map(re.escape, _PHRASES), argument]), respell, message)
+    return re.sub("|".join([*kept, name + value]), respell, message)
 
 
 def printable(text: object) -> str:
