@@ -51,7 +51,7 @@ class GroupMoments:
         scale, shared = (a.ravel() for a in np.meshgrid(np.geomspace(0.002, 2.5, 48), np.arange(0.1, 1, 0.2)))
         log_posterior = np.array([self._log_likelihood(*pair) for pair in zip(scale, shared, strict=True)])
         log_posterior += np.log(scale) - (scale / GROUP_PRIOR) ** 2 / 2
-        return softmax(log_posterior) @ _surprised(self.carried(scale, shared))
+        return np.bincount(EDGES.searchsorted(self.carried(scale, shared)), softmax(log_posterior), len(SCALES))
 
     def _log_likelihood(self, scale: float, shared: float) -> float:
         own = self.size / (1 + self.size * scale**2 * (1 - shared))
@@ -94,9 +94,8 @@ class Drift:
         prior = np.where(SCALES == 0, NO_DRIFT, (1 - NO_DRIFT) * slab / slab.sum())
         views = [softmax(m.log_likelihood(SCALES) + np.log(prior + 1e-300), axis=1) for m in misfits]
         seen = _largest(views) if views else np.tile(prior, (targets, 1))
-        weights = seen @ _surprised(SCALES)
-        if groups is not None:
-            weights = _largest([weights, groups.weights()[None]])
+        # Groups show the drift along h itself; the misfit shows it only in other directions.
+        weights = seen @ _surprised() if groups is None else _largest([seen, groups.weights()[None]])
         return cls(SCALES, weights, origin, seen, groups)
 
     @property
@@ -104,9 +103,9 @@ class Drift:
         return not self.scales.any()
 
 
-def _surprised(scales: np.ndarray) -> np.ndarray:
-    """For each scale seen, the chances of SCALES along h. Drift is seldom the same in every direction."""
-    below = ndtr((np.log(EDGES) - np.log(scales + 1e-300)[:, None]) / SURPRISE)
+def _surprised() -> np.ndarray:
+    """For each of SCALES seen, their chances along h. Drift is seldom the same in every direction."""
+    below = ndtr((np.log(EDGES) - np.log(SCALES + 1e-300)[:, None]) / SURPRISE)
     return np.diff(below, prepend=0, append=1, axis=1)
 
 

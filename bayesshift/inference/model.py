@@ -72,10 +72,9 @@ def _drift(drift: Drift) -> Any:
     )
     quantile = pm.Uniform("misfit_quantile")
     scale = (pt.clip((quantile - levels[:-1]) / np.diff(levels), 0, 1) * np.diff(edges)).sum()
-    scale = scale * pm.LogNormal("misfit_surprise", 0, SURPRISE)
     if drift.groups is None:
-        return scale
-    return pt.maximum(scale, _groups(drift.groups) * pm.LogNormal("group_surprise", 0, SURPRISE))
+        return scale * pm.LogNormal("misfit_surprise", 0, SURPRISE)
+    return pt.maximum(scale, _groups(drift.groups))
 
 
 def _groups(groups: GroupMoments) -> Any:

@@ -24,6 +24,12 @@ def exchange(
     slope, precision = slope * total, curvature * total**2 + 1e-12
     power = [np.minimum(a, 1) for a in alpha]
     peaked = max(alpha[0].max(), alpha[1].max()) > 1
+    if peaked and rng.random() < 0.3:
+        # Now and then propose from the prior itself, whose tails are heavier than the Gaussian's below.
+        a, b = (np.maximum(rng.standard_gamma(side), TINY) for side in alpha)
+        step = a / (a + b) - t
+        accept = (precision * step / 2 - slope) * step < rng.standard_exponential(len(t))
+        return _moved(first, second, a / (a + b), b / (a + b), accept)
     if peaked:
         # The prior's peak joins the Gaussian, a little widened; the acceptance step corrects for it.
         extra = [a - p + 1 for a, p in zip(alpha, power, strict=True)]
@@ -49,9 +55,16 @@ def exchange(
         return result + tightness * (x - centre) ** 2 / 2 if peaked else result
 
     accept = remainder(t, rest) - remainder(new, new_rest) < rng.standard_exponential(len(t))
+    return _moved(first, second, new, new_rest, accept)
+
+
+def _moved(
+    first: np.ndarray, second: np.ndarray, t: np.ndarray, rest: np.ndarray, accept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    total = first + second
     return (
-        np.where(accept, np.maximum(new * total, TINY), first),
-        np.where(accept, np.maximum(new_rest * total, TINY), second),
+        np.where(accept, np.maximum(t * total, TINY), first),
+        np.where(accept, np.maximum(rest * total, TINY), second),
     )
 
 

@@ -7,9 +7,9 @@ fixed covariance, and each run of moves is then accepted or not under the exact 
 import numpy as np
 from scipy.special import gammaln
 
-from bayesshift.inference.draws import choose
+from bayesshift.inference.draws import choose, dirichlet
 from bayesshift.inference.likelihood import Likelihood
-from bayesshift.inference.simplex import exchange
+from bayesshift.inference.simplex import TINY, exchange
 
 
 def share_prior(alpha: np.ndarray, size: np.ndarray | float) -> np.ndarray:
@@ -39,6 +39,11 @@ class Walk:
             self._fix_covariance()
             self.share = self._start()
         self.exact = likelihood.log_density(self.share, row, observed)
+        if (peak := np.maximum(alpha - 1, 0)).any():  # a strong prior may know better where to start
+            other = dirichlet(alpha, rng) + TINY
+            exact = likelihood.log_density(other, row, observed)
+            better = exact + (peak * np.log(other / self.share)).sum(1) > self.exact
+            self.share, self.exact = np.where(better[:, None], other, self.share), np.where(better, exact, self.exact)
 
     def sweep(self, tune: bool) -> None:
         """Move every class once."""
