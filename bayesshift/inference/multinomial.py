@@ -1,4 +1,4 @@
-"""The exact posterior for hard results: the target's counts are Multinomial(π T), for result rates T (K, J)."""
+"""The exact posterior for hard results: the target's counts are Multinomial(π T), for rates T (K, J)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +50,7 @@ class Chains:
         return self._augment()
 
     def _augment(self) -> tuple[np.ndarray, ...]:
-        """Draw the rows' classes, after which all else is conjugate. Alone, this crawls when rows are many."""
+        """Draw the rows' classes, after which all is conjugate. Alone, this crawls when rows are many."""
         seen, rng = self.seen, self.rng
         joint = self.prevalence[:, None] * self.rates.mT + 1e-300
         latent = rng.multinomial(seen.results, joint / joint.sum(2, keepdims=True)).mT
@@ -62,7 +62,7 @@ class Chains:
         return self.prevalence.copy(), self.rates.copy(), counts
 
     def _shift(self) -> None:
-        """Move prevalence between two classes: by about its standard error, then by a factor, for rare ones."""
+        """Move prevalence between two classes: by about its error, then by a factor, for rare ones."""
         rng, results, (count, k) = self.rng, self.seen.results, self.prevalence.shape
         now, chains = self._log_posterior(self.prevalence, self.rates), np.arange(count)
         for _ in range(k // 2):
@@ -81,9 +81,9 @@ class Chains:
                 self.prevalence[take], now[take] = new[take], then[take]
 
     def _follow_ridge(self) -> None:
-        """Change a class's rates, and solve for the prevalence that leaves the apparent rates π T as they were.
+        """Change a class's rates, and solve for the prevalence that keeps the apparent rates π T.
 
-        Many target rows pin π T down and nothing else, so this is the direction in which the posterior is wide.
+        Many target rows pin π T down and nothing else, so the posterior is wide in this direction.
         """
         rng, known, count = self.rng, self.seen.rates, len(self.prior)
         now = self._log_posterior(self.prevalence, self.rates)

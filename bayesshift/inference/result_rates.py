@@ -30,9 +30,14 @@ class ResultRates:
         return self.prior + self.counts
 
     @property
+    def ranges(self) -> np.ndarray:
+        """`bounds`, or 0 to 1 for each class."""
+        return np.tile([0.0, 1.0], (len(self.prior), 1)) if self.bounds is None else self.bounds
+
+    @property
     def fixed(self) -> np.ndarray:
         """Whether each class's rates are known exactly, (K,)."""
-        return np.zeros(len(self.prior), bool) if self.bounds is None else np.equal(*self.bounds.T)
+        return np.equal(*self.ranges.T)
 
     @property
     def mean(self) -> np.ndarray:
@@ -49,6 +54,13 @@ class ResultRates:
             prior=np.pad(self.prior, ((0, 0), (0, 1)), "edge"),
             counts=np.pad(self.counts, ((0, 0), (0, 1))),
         )
+
+    def spanning(self, limits: np.ndarray) -> "ResultRates":
+        """Two classes' rates of two results, confined so that T rates within `limits` (T, 2) lie between."""
+        (low, high), bounds = self.mean[:, 1].argsort(), self.ranges.copy()
+        bounds[low, 1] = np.clip(limits[:, 1].min(), *bounds[low])
+        bounds[high, 0] = np.clip(limits[:, 0].max(), *bounds[high])
+        return replace(self, bounds=bounds)
 
     def draw(self, n: int, rng: np.random.Generator, more: np.ndarray | float = 0.0) -> np.ndarray:
         """Draws (n, K, J), given `more` counts (n, K, J)."""

@@ -6,7 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
+from bayesshift.checks.check import Check
+from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
 from bayesshift.inference import multinomial, routes
 from bayesshift.inference.draws import Diagnostics, Draws, Variable
@@ -24,6 +27,9 @@ from bayesshift.models.rates import stated_lesson
 from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
 from bayesshift.posterior.core import Posterior
 
+LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
+STRATUM_LEVEL = 0.01
+
 
 class ConfusionModel(Model):
     """Hard results of shape (n,) or (n, d): text, numbers or booleans, in any number of categories.
@@ -32,7 +38,8 @@ class ConfusionModel(Model):
     category. Each class's rates of the J results have a Dirichlet prior of 2 / J a result.
 
     With no drift to allow for and no weights on the target, the posterior is the exact Dirichlet-multinomial
-    one. Otherwise, or where its chains do not soon agree, it is the moments model's.
+    one. Otherwise, or where its chains do not soon agree, it is the moments model's. So it is, with the rates
+    cross-fitted, when there are many more results than classes and too few labels to fill their table.
 
     Parameters
     ----------
@@ -66,7 +73,7 @@ class ConfusionModel(Model):
         table, frame, labels = training.table, training.frame, training.labels
         if labels is None:
             raise InputError(
-                "ConfusionModel needs labels; give y, or use ConfusionModel.from_rates(sensitivity=, specificity=)."
+                "ConfusionModel needs labels; give y, or state the rates with ConfusionModel.from_rates."
             )
         if not frame.shape[1]:
             raise InputError(f"{table.name} has no column of results; give one beside the labels.")
@@ -77,21 +84,27 @@ class ConfusionModel(Model):
         if set(results) <= set(keys):  # predicted labels: any class may be predicted, seen or not
             results = keys
         index = pd.Index(results)
-        codes, counts = index.get_indexer(seen)[codes], np.zeros((len(keys), len(results)))
-        np.add.at(counts, (labels.y, codes), labels.within * labels.size[labels.y])
+        codes, spare = index.get_indexer(seen)[codes], len(results) - len(keys)
+        # With many results for the labels, chance differences between the classes would pass for evidence.
+        crossed = spare > 1 and LABELS_A_SPARE * spare**2 > labels.size.min()
+        fold = labels.folds() if crossed else np.zeros(len(codes), int)
+        counts = np.zeros((fold.max() + 1, len(keys), len(results) + 1))
+        np.add.at(counts, (fold, labels.y, codes), labels.within * labels.size[labels.y])
         positive = positive_class(training.positive, labels.classes)
-        rates, faces = ResultRates.of(counts), index.get_indexer(keys)
+        rates, faces = ResultRates.of(counts.sum(0)[:, :-1]), index.get_indexer(keys)
         examples = np.full(len(results), -1)
         examples[codes] = np.arange(len(codes))
         evidence = ResultEvidence(
             tuple(frame.columns), table.named, tuple(results), rates, faces, examples, positive
         )
-        source = Source(labels, evidence.log_ratio(codes[:, None]), positive, baseline=evidence.baseline())
-        return Lesson(evidence, source)
+        evidence = replace(evidence, folds=_without_each(counts)) if crossed else evidence
+        log_ratio = evidence.held_out((fold * counts.shape[2] + codes)[:, None])
+        return Lesson(evidence, Source(labels, log_ratio, positive, baseline=evidence.baseline()))
 
     @property
     def _evidence(self) -> ResultEvidence:
-        assert isinstance(evidence := self._fitted.evidence, ResultEvidence)
+        evidence = self._fitted.evidence
+        assert isinstance(evidence, ResultEvidence)
         return evidence
 
     def _adapt(
@@ -111,10 +124,20 @@ class ConfusionModel(Model):
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
     ) -> Draws:
         draws = super()._from_source(problem, n, rng, known)
-        if not problem.drift.is_none:
+        if not self._is_plain(problem):
             return draws
         rates = self._evidence.rates.draw(n, rng)
         return _assemble(problem, self._evidence, draws.prevalence, None, rates, draws.diagnostics, rng)
+
+    def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
+        evidence, limits = self._evidence, _stratum_limits(problem, self._evidence)
+        checks = [problem.summary and new_results(problem, evidence.log_rates[:, -1])]
+        if problem.strata and limits is not None:
+            checks.append(stratum_range(problem.strata.names, evidence.rates, limits))
+        return tuple(check for check in checks if check)
+
+    def _is_plain(self, problem: Problem) -> bool:
+        return problem.drift.is_none and self._evidence.folds is None
 
     def _exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
         seen = self._seen(problem, *self._target)
@@ -122,7 +145,7 @@ class ConfusionModel(Model):
 
     def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
         """The counts that the exact model sees, or None where it does not apply."""
-        if not problem.drift.is_none or (reader and reader.weights is not None):
+        if not self._is_plain(problem) or (reader and reader.weights is not None):
             return None
         rates = self._evidence.rates
         k, j = rates.prior.shape
@@ -168,8 +191,34 @@ def exact_draws(
     problem: Problem, evidence: ResultEvidence, seen: ResultCounts, n: int, rng: np.random.Generator
 ) -> Draws | None:
     """Draws from the exact posterior, or None if its chains do not soon agree."""
+    # The pooled counts do not show that one stratum's few positives rule out many false ones.
+    if len(seen.results) == 2 and (limits := _stratum_limits(problem, evidence)) is not None:
+        seen = replace(seen, rates=seen.rates.spanning(limits))
     drawn = multinomial.sample(seen, problem.concentrations(), n, rng)
     return drawn and _assemble(problem, evidence, *drawn, rng)
+
+
+def _stratum_limits(problem: Problem, evidence: ResultEvidence) -> np.ndarray | None:
+    """For two classes and results, limits (T, 2) that all but surely hold each stratum's apparent rate."""
+    strata = problem.strata
+    if strata is None or not strata.drift.is_none or evidence.rates.prior.shape != (2, 2):
+        return None
+    first, second = evidence.h(problem, 2)[:, 0]
+    if (evidence.examples < 0).any() or abs(second - first) < 1e-6:
+        return None
+    size, level = strata.target.size, STRATUM_LEVEL / len(strata.names)
+    count = size * np.clip((strata.target.mean[:, 0] - first) / (second - first), 0, 1)
+    counts = np.stack([count, size - count]) + 1e-9
+    lower, upper = betaincinv(counts, counts[::-1] + 1, level)  # Clopper and Pearson's, for each result
+    return np.column_stack([lower, 1 - upper])
+
+
+def _without_each(counts: np.ndarray) -> np.ndarray:
+    """Log rates (F, J, K) from all folds' counts (F, K, J) but one, drawn towards the pooled classes'."""
+    rest, results = np.maximum(counts.sum(0) - counts, 0), counts.shape[2]
+    pooled = rest.sum(1, keepdims=True) + 1
+    rest = rest + results * pooled / pooled.sum(2, keepdims=True)
+    return np.log(rest / rest.sum(2, keepdims=True)).mT
 
 
 def _assemble(

@@ -142,16 +142,17 @@ def _read_results(positives: Any, total: Any) -> tuple[np.ndarray | None, np.nda
         place = stratum_codes(regions, others)
         if len(regions) < 2 or sorted(place) != list(range(len(others))):
             raise InputError(
-                f"positives has the regions {listing(regions)} and total has {listing(others)}; give the same "
-                "two or more in both, or two plain numbers."
+                f"positives has the regions {listing(regions)} and total has {listing(others)}; give the "
+                "same two or more in both, or two plain numbers."
             )
         pairs = [(part, tested[i]) for part, i in zip(found, place, strict=True)]
     for i, (part, whole) in enumerate(pairs):
         if not (is_count(part) and is_count(whole) and part <= whole > 0):
             where = "" if regions is None else f" in {quote(regions[i])}"
             raise InputError(
-                f"{quote(part)} positives of a total of {quote(whole)}{where} cannot be; give whole numbers, the "
-                f"total from 1 to {MAX_COUNT:.0e} and no less than the positives, or two dicts of them by region."
+                f"{quote(part)} positives of a total of {quote(whole)}{where} cannot be; give whole "
+                f"numbers, or two dicts of them by region, with a total from 1 to {MAX_COUNT:.0e} that is no "
+                "less than the positives."
             )
     return regions, np.array([(whole - part, part) for part, whole in pairs], np.int64)
 
@@ -161,8 +162,8 @@ def _audited(problem: Problem, audits: Any) -> Problem:
     strata, by_region = problem.strata, isinstance(audits, Mapping | pd.Series)
     if by_region != (strata is not None):
         raise InputError(
-            f"audits={quote(audits)} must be given as positives are: a pair such as (3, 10), or a dict of pairs "
-            "by region."
+            f"audits={quote(audits)} must be given as positives are: a pair such as (3, 10), or a dict of "
+            "pairs by region."
         )
     target, place, pairs = problem.target, np.zeros(1, int), [audits]
     if strata:

@@ -37,8 +37,8 @@ def is_count(value: Any) -> bool:
 def read_counts(given: Any, name: str) -> tuple[int, int]:
     """A part and its whole, from (3, 10) or "3/10"."""
     written = isinstance(given, str) and re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", given)
-    pair = tuple(map(float, written.groups())) if written else given
-    if not (_is_pair(pair) and all(map(is_count, pair)) and pair[0] <= pair[1]):
+    pair = tuple(map(float, written.groups()) if written else given if _is_pair(given) else ())
+    if not (pair and all(map(is_count, pair)) and pair[0] <= pair[1]):
         raise InputError(
             f"{name}={quote(given)} must be two whole numbers, a part and then its whole, such as (3, 10) or "
             f"'3/10', up to {MAX_COUNT:.0e}."
@@ -50,8 +50,8 @@ def read_rate(given: Any, name: str) -> Rate:
     """A fixed number, counts, a uniform range or a Beta."""
     if _is_pair(given) and all(isinstance(end, int | float | np.number) and 0 <= end <= 1 for end in given):
         raise InputError(
-            f"{name}={quote(given)} could be a range or counts; write a range as '{min(given):g}..{max(given):g}', "
-            "and counts as 'right/tested', such as '103/122'."
+            f"{name}={quote(given)} could be a range or counts; write a range as "
+            f"'{min(given):g}..{max(given):g}', and counts as 'right/tested', such as '103/122'."
         )
     if _is_pair(given) or (isinstance(given, str) and "/" in given):
         right, tested = read_counts(given, name)

@@ -32,8 +32,8 @@ def read_results(table: Table, chunk: pd.DataFrame, columns: list) -> tuple[np.n
         if "" in keys or own.min(initial=0) < 0:
             row = np.array([not key for key in keys] + [True])[own].argmax()
             raise InputError(
-                f"{table.place(chunk.index[row])}, column {quote(column)}: the result is blank. Remove the row, "
-                "or write a word such as 'none' to count it as a result of its own."
+                f"{table.place(chunk.index[row])}, column {quote(column)}: the result is blank. Remove the "
+                "row, or write a word such as 'none' to count it as a result of its own."
             )
         if names == [""]:
             codes, names = own, keys
@@ -45,14 +45,17 @@ def read_results(table: Table, chunk: pd.DataFrame, columns: list) -> tuple[np.n
 
 def not_results(table: Table, count: int, rows: int) -> InputError:
     return InputError(
-        f"{table.name} has {count:,} different results in {rows:,} rows, which looks like scores or an ID; give "
-        "only columns of a few categories, or use ScoreModel for scores."
+        f"{table.name} has {count:,} different results in {rows:,} rows, which looks like scores or an ID; "
+        "give only columns of a few categories, or use ScoreModel for scores."
     )
 
 
 @record
 class ResultEvidence(Evidence):
-    """A row's input is the position of its result, or J for a result that the source never gave."""
+    """A row's score is the position of its result, or J for a result that the source never gave.
+
+    Under cross-fitting, its input also says which fold's rates to use: J + 1 is added for each.
+    """
 
     names: tuple  # the columns
     named: bool
@@ -61,6 +64,7 @@ class ResultEvidence(Evidence):
     faces: np.ndarray  # (K,): the result that names each class, or -1
     examples: np.ndarray  # (J,): a source row with each result, or -1
     positive: int | None
+    folds: np.ndarray | None = None  # (F, J + 1, K): log rates without each fold
 
     def columns(self, table: Table) -> list:
         if len(self.names) == len(table.columns) == 1:
@@ -77,13 +81,24 @@ class ResultEvidence(Evidence):
                 f"{table.name} has the results {listing(new)}, but the model knows {listing(self.results)}; "
                 "write them the same way."
             )
-        return np.where(place < 0, float(len(self.results)), place)[codes, None]
+        inputs = np.where(place < 0, float(len(self.results)), place)[codes]
+        if self.folds is not None:
+            inputs += np.arange(len(codes)) % len(self.folds) * self.folds.shape[1]
+        return inputs[:, None]
+
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs if self.folds is None else inputs % self.folds.shape[1]
+
+    def held_out(self, inputs: np.ndarray) -> np.ndarray:
+        return (
+            self.log_ratio(inputs) if self.folds is None else np.vstack(list(self.folds))[self.cell(inputs)]
+        )
 
     def cell(self, inputs: np.ndarray) -> np.ndarray:
         return np.rint(inputs[:, 0]).astype(np.intp)
 
     def log_ratio(self, scores: np.ndarray) -> np.ndarray:
-        return self.log_rates.T[self.cell(scores)]
+        return self.log_rates.T.take(self.cell(scores), 0)
 
     @property
     def log_rates(self) -> np.ndarray:
@@ -103,7 +118,9 @@ class ResultEvidence(Evidence):
         log_rates = np.log(self._padded(self._drawn(draws)[draws.for_rows]) + LEAST_RATE**2).mT
         return lambda scores: log_rates[:, self.cell(scores)]
 
-    def class_model(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    def class_model(self, draws: Draws) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.folds is not None:
+            return None
         rates = self._drawn(draws)
         return self.log_rates.T[: rates.shape[2]], rates
 
@@ -123,7 +140,7 @@ class ResultEvidence(Evidence):
         return variables
 
     def _padded(self, rates: np.ndarray) -> np.ndarray:
-        """Rates (..., K, J + 1). Unless it was drawn, that of an unseen result is what the prior leaves it."""
+        """Rates (..., K, J + 1). Unless it was drawn, an unseen result's is what the prior leaves it."""
         if rates.shape[-1] > len(self.results):
             return rates
         other = self.rates.prior[:, -1:] / self.rates.concentration.sum(1, keepdims=True)

@@ -1,0 +1,48 @@
+"""Does the target give hard results that the source's error rates cannot explain?"""
+
+import numpy as np
+from scipy.special import betainc
+
+from bayesshift.checks.check import Check, points
+from bayesshift.checks.mixture import HARMLESS, RANGE_LEVEL
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.result_rates import ResultRates
+from bayesshift.io.names import listing
+
+
+def new_results(problem: Problem, log_ratio: np.ndarray) -> Check | None:
+    """Rows with the `log_ratio` (K,) of a result that the source never gave; a few are to be expected."""
+    summary = problem.summary
+    assert summary is not None
+    share = summary.weights @ (summary.log_ratio == log_ratio).all(1)
+    if not share:
+        return None
+    chance = (1 + problem.source.labels.size.min() / summary.rows) ** -(share * summary.rows)
+    passed = chance > RANGE_LEVEL or share < HARMLESS
+    verdict = (
+        "which is few enough to be chance; they are counted"
+        if passed
+        else f"too many for chance; they are counted, but could put the answer off by {points(share)}"
+    )
+    return Check(
+        "new_results", passed, f"{100 * share:.2g}% of the target's results are not in the source, {verdict}."
+    )
+
+
+def stratum_range(names: np.ndarray, rates: ResultRates, limits: np.ndarray) -> Check | None:
+    """Strata whose rate of the second result, within `limits` (T, 2), is beyond what either class gives."""
+    low, high = rates.mean[:, 1].argsort()
+
+    def below(k: int, rate: np.ndarray) -> np.ndarray:
+        start, end = rates.ranges[k]
+        return betainc(*rates.concentration[k, ::-1], np.clip((rate - start) / (end - start + 1e-300), 0, 1))
+
+    beyond = np.minimum(below(low, limits[:, 1]), 1 - below(high, limits[:, 0])) < RANGE_LEVEL
+    if not beyond.any():
+        return None
+    return Check(
+        "stratum_range",
+        False,
+        f"No prevalence explains the results in {listing(names[beyond], 4)}, so the error rates there differ "
+        "from those given, and they may in the other strata too.",
+    )
