@@ -1,19 +1,23 @@
 """The report's advice: who gets which action, and what that saves."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from bayesshift.errors import InputError
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
-from bayesshift.report.page import Block, Facts, Grid, Section, Value
+from bayesshift.posterior.risk import Risk
+from bayesshift.report.page import Block, Facts, Gallery, Grid, Section, Value
 from bayesshift.report.words import amount, chance, count, level, percent, quoted, span
+
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
 
 MOST_FIXED = 3  # of the policies that always take one action, only the cheapest are listed
 MOST_ACTIONS = 4
@@ -27,6 +31,29 @@ class Decision:
     capacity: Any = None
     X: Any = None
 
+    @classmethod
+    def even(cls, view: Outlook) -> "Decision":
+        """Every mistake costs 1, so that a risk is an error rate."""
+        named = view if view.named is not None else replace(view, positive=view.focus)
+        return cls(named, 1 - np.eye(len(view.prevalence)))
+
+    def under(self, post: "Posterior") -> "Decision":
+        return replace(self, view=replace(self.view, post=post))
+
+    @property
+    def baseline(self) -> str:
+        """The policy that the saving is measured against."""
+        return "unadapted" if self.threshold is None else "threshold"
+
+    @cached_property
+    def risk(self) -> Risk:
+        return self.view.sketch._risk(self.costs, self.threshold, self.capacity, self.view.positive, self.X)
+
+    @cached_property
+    def boundary(self) -> float:
+        """The log ratio at which the corrected probability reaches `cut`."""
+        return _bisect(lambda log_ratio: self.view.corrected(log_ratio) >= (self.cut or 0), -40, 40)
+
     @cached_property
     def pricing(self) -> Pricing:
         return Pricing.of(self.costs, self.view.post.classes, self.view.named, self.capacity)
@@ -35,7 +62,7 @@ class Decision:
     def comparison(self) -> pd.DataFrame:
         view = self.view
         options = {"threshold": self.threshold, "capacity": self.capacity, "X": self.X}
-        table = view.post.compare(self.costs, positive=view.positive, **options, **view.ci)
+        table = view.quick.compare(self.costs, positive=view.positive, **options, **view.ci)
         rules = len(table) - len(self.pricing.actions)
         return pd.concat([table[:rules], table[rules:].nsmallest(MOST_FIXED, "risk")])
 
@@ -88,24 +115,23 @@ class Decision:
         comparison, (shares, rows), pricing = self.comparison, self.workload, self.pricing
         blocks: list[Block]
         if pricing.acting is not None:
-            verb = "Act on" if pricing.costs.needs_positive else f"Choose {self._action(pricing.acting)} for"
-            blocks = [Value(f"{verb} {self._many(shares[pricing.acting])}", self._who())]
+            verb = "Act on" if pricing.costs.needs_positive else f"Choose {self.action(pricing.acting)} for"
+            blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who())]
         else:
             order = [a for a in np.argsort(-shares, kind="stable") if shares[a] > 0]
-            listed: list[list[Any]] = [[self._action(a), self._many(shares[a])] for a in order[:MOST_ACTIONS]]
+            listed: list[list[Any]] = [[self.action(a), self.many(shares[a])] for a in order[:MOST_ACTIONS]]
             if rest := order[MOST_ACTIONS:]:
-                listed.append([count(len(rest), "other action"), self._many(shares[rest].sum())])
+                listed.append([count(len(rest), "other action"), self.many(shares[rest].sum())])
             blocks = [
                 f"Give each row the action with the least expected cost{self._limit()}.",
                 Grid([], listed),
             ]
-        baseline = "threshold" if self.threshold is not None else "unadapted"
         against = "your threshold" if self.threshold is not None else "not adapting"
-        facts = {"Saving": self._saving(comparison.loc[baseline], against, rows)}
+        facts = {"Saving": self._saving(comparison.loc[self.baseline], against, rows)}
         facts["Costs"] = pricing.costs.describe(self.view.post.classes, self.view.named)
         return Section("What to do", [*blocks, Facts(facts)])
 
-    def policies(self) -> Section:
+    def policies(self, plots: Gallery) -> Section:
         table, view = self.comparison, self.view
         flips = "break_even" in table and table.break_even.notna().any()
         rows: list[list[Any]] = []
@@ -133,7 +159,7 @@ class Decision:
         if view.post.strata is not None:
             note += " All strata are judged together, under one rule."
         columns = ["Policy", "Cost", "Adapting saves", "Chance that it saves"] + ["Break-even"] * bool(flips)
-        return Section("Policies compared", [Grid(columns, rows, note)])
+        return Section("Policies compared", [Grid(columns, rows, note), plots])
 
     def label(self, policy: Any) -> Value:
         """A policy's name, and what it does."""
@@ -146,10 +172,10 @@ class Decision:
         }
         return known.get(policy) or Value(f"Always {quoted(policy.removeprefix('always '))}")
 
-    def _action(self, a: int) -> str:
+    def action(self, a: int) -> str:
         return quoted(self.pricing.actions[a])
 
-    def _many(self, share: float) -> str:
+    def many(self, share: float) -> str:
         rows = self.workload[1]
         if share < 1e-9 or share > 1 - 1e-9:
             return "no rows" if share < 0.5 else "every row"
@@ -157,7 +183,7 @@ class Decision:
 
     def _limit(self) -> str:
         capacity = self.pricing.capacity
-        return f", with {self._action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
+        return f", with {self.action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
 
     def _who(self) -> str:
         (shares, rows), view, capacity = self.workload, self.view, self.pricing.capacity
@@ -170,8 +196,7 @@ class Decision:
             rule = f"those where it lowers the expected cost, given the row's chance of being {view.name}"
         else:
             rule = f"those whose corrected chance of being {view.name} is {level(round(self.cut, 4))} or more"
-            odds = logit(self.cut) - logit(np.clip(view.prevalence[view.k], 1e-300, 1 - 1e-16))
-            if view.post.strata is None and (score := own_score(view, odds)) is not None:
+            if view.post.strata is None and (score := own_score(view, self.boundary)) is not None:
                 rule += f": a score from about {score:.3g}"
         text = f"{among}{rule}."
         return text[0].upper() + text[1:]
@@ -203,7 +228,11 @@ def own_score(view: Outlook, log_ratio: float) -> float | None:
             low, high = -10 * high, 10 * high
     except InputError:  # the scores are probabilities, and none of them has this ratio
         return None
-    for _ in range(40):
+    return _bisect(above, low, high)
+
+
+def _bisect(above: Callable[[float], bool], low: float, high: float) -> float:
+    for _ in range(30):
         middle = (low + high) / 2
         low, high = (low, middle) if above(middle) else (middle, high)
     return high

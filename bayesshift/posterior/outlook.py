@@ -14,6 +14,8 @@ from bayesshift.report.words import level, quoted
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
+MANY_CLASSES = 30
+
 
 @dataclass(frozen=True)
 class Outlook:
@@ -82,8 +84,30 @@ class Outlook:
     def sketch(self) -> "Posterior":
         """The posterior with fewer draws: enough for a curve's band, and quick with many classes."""
         draws = self.post.draws
-        wanted = 1_000 if len(self.prevalence) <= 10 else 400
+        wanted = 1_000 if len(self.prevalence) <= MANY_CLASSES else 400
         return replace(self.post, draws=draws.take(slice(None, None, max(len(draws) // wanted, 1))))
+
+    @property
+    def quick(self) -> "Posterior":
+        """The posterior for tables of error rates and costs, whose work grows as the square of the classes."""
+        return self.post if len(self.prevalence) <= MANY_CLASSES else self.sketch
+
+    @cached_property
+    def strata(self) -> pd.DataFrame:
+        """A row for each stratum, about the class in focus."""
+        rows = self.post._need_strata().rows
+        return (
+            self.post.summary(**self.ci)
+            .iloc[self.k :: len(self.prevalence)]
+            .droplevel("class")
+            .assign(rows=rows)
+        )
+
+    def corrected(self, log_ratio: float) -> float:
+        """With two classes, the corrected probability of a row with this log ratio in the focus's favour."""
+        return float(
+            self.post._corrector().plug_in(np.where(np.arange(2) == self.k, log_ratio, 0.0)[None])[0, self.k]
+        )
 
     @property
     def rates(self) -> Rates:

@@ -1,20 +1,23 @@
 """A posterior as a page: the decision report, and the short form that a notebook shows."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesshift.errors import InputError
-from bayesshift.io.output import atomic
-from bayesshift.posterior import sections
+from bayesshift.io.output import atomic, check_writable
+from bayesshift.posterior import analysis, sections
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.intervals import CI_PROB
 from bayesshift.posterior.outlook import Outlook
-from bayesshift.report.page import render
+from bayesshift.report.page import Section, render
+from bayesshift.report.words import plain
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
 MOST_IN_NOTEBOOK = 12
+OPTIONS = "costs, title, ci_prob, ci_kind, threshold, capacity, positive and X"
 
 
 def write_report(
@@ -33,26 +36,60 @@ def write_report(
 ) -> Path:
     """Write the decision report as one HTML file. The options are those of `Posterior.compare`."""
     if unknown:
-        raise InputError(f"The report has no option {next(iter(unknown))}=.")
+        raise InputError(f"The report has no option {next(iter(unknown))}=; it takes {OPTIONS}.")
+    if costs is None and (capacity is not None or X is not None):
+        raise InputError("capacity= and X= are about the cost of actions; give costs=, or leave them out.")
+    if title is not None and not (isinstance(title, str) and title.strip()):
+        raise InputError(f"title={title!r} must be some text; leave it out for the usual one.")
+    check_report_path(path)
     view = Outlook(post, positive, ci_prob, ci_kind)
-    with atomic(path, inputs=[X]) as temporary:
-        decision = None if costs is None else Decision(view, costs, threshold, capacity, X)
-        parts = [
-            decision and decision.policies(),
-            sections.classes(view),
-            sections.checks(view),
-            sections.method(view),
-        ]
+    decision = None if costs is None else Decision(view, costs, threshold, capacity, X)
+    with atomic(path) as temporary:
         html = render(
             "report",
-            title=title or "Prevalence and decision report",
+            title=plain(title, 300) if title else "Prevalence and decision report",
             subtitle=sections.subtitle(view),
             verdict=sections.verdict(view),
-            cards=[sections.prevalence_card(view), *([decision.card()] if decision else [])],
-            sections=[part for part in parts if part],
+            cards=[
+                sections.prevalence_card(view),
+                decision.card() if decision else analysis.card_without_costs(view),
+            ],
+            sections=_sections(view, decision, threshold),
         )
         temporary.write_text(html, encoding="utf-8")
     return Path(path).expanduser()
+
+
+def check_report_path(path: str | Path) -> None:
+    """Refuse a path that cannot take a report. No table or saved posterior is HTML, so none is overwritten."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A {type(path).__name__} is no path; give a file name such as 'report.html'.")
+    check_writable(path)
+    if (target := Path(path).expanduser().resolve()).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Will not write the report to {target.name}; end the name in .html.")
+
+
+def _sections(view: Outlook, decision: Decision | None, threshold: float | None) -> list[Section]:
+    from bayesshift.posterior import figures  # brings matplotlib, which a notebook's repr does not need
+
+    policies = strata = None
+    if decision:
+        risks = figures.gallery(decision, figures.risk_by_threshold, figures.risk_by_prevalence)
+        policies = decision.policies(risks)
+    if view.post.strata is not None:
+        strata = analysis.strata(view, figures.gallery(view, figures.time, figures.forest))
+    parts = [
+        policies,
+        sections.classes(view),
+        analysis.error_rates(view, decision, threshold),
+        analysis.drift(view, decision),
+        analysis.next_steps(view),
+        strata,
+        Section("Plots", [figures.report_gallery(view, decision)]),
+        sections.checks(view),
+        sections.method(view),
+    ]
+    return [part for part in parts if part]
 
 
 def notebook_html(post: "Posterior") -> str:

@@ -20,6 +20,11 @@ def percent(share: float) -> str:
     return f"{share:.{max(1, 1 - math.floor(math.log10(gap)))}%}"
 
 
+def points(gap: float) -> str:
+    """A difference between two proportions."""
+    return percent(gap).replace("%", " points")
+
+
 def level(share: float) -> str:
     """A proportion that somebody chose, such as an interval's level, with no trailing zero."""
     return f"{100 * share:.4g}%"

@@ -1,0 +1,84 @@
+"""Plots of the prevalence: its density, and its intervals by class, stratum or period.
+
+Tables have the columns mean, lower and upper, and may have source and naive.
+"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayesshift.report.canvas import BLUE, GREY, INK, ORANGE, Chart, canvas, in_percent, literal, ribbon
+from bayesshift.report.words import plain
+
+MOST_NAMED = 30  # rows of a forest; past this their names cannot be read
+
+
+def density(curves: pd.DataFrame, row: pd.Series, name: str, interval: str) -> Chart:
+    """`curves` has the prior and the posterior density, indexed by prevalence; `row` is its summary."""
+    chart, ax = canvas(f"Prevalence of {name}", "")
+    x, posterior = curves.index.to_numpy(), curves["posterior"]
+    ax.plot(x, posterior, color=BLUE, linewidth=2, label="Posterior")
+    inside = (row["lower"] <= x) & (x <= row["upper"])
+    ax.fill_between(x, posterior, where=inside, color=BLUE, alpha=0.2, linewidth=0, label=interval)
+    ax.plot(x, curves["prior"], color=GREY, linestyle="--", label="Prior")
+    ax.axvline(row["source"], color=INK, linestyle=":", label="Source rate")
+    if "naive" in row:
+        ax.axvline(row["naive"], color=ORANGE, label="Naive count", linewidth=1.3)
+    ax.set_ylim(0, 1.1 * max(posterior.max(), curves["prior"].median()))
+    in_percent(ax.xaxis)
+    return chart.titled("Prior and posterior", "The narrower the peak, the more the data have settled.")
+
+
+def classes(table: pd.DataFrame, interval: str) -> Chart:
+    """The table also has the prior's ends, prior_lower and prior_upper."""
+    shown = table.nlargest(MOST_NAMED, "mean")
+    chart, ax = _forest(shown, "Prevalence", interval)
+    places = np.arange(len(shown))
+    ax.hlines(
+        places, shown["prior_lower"], shown["prior_upper"], "#e3e7ed", linewidth=7, zorder=0, label="Prior"
+    )
+    ax.plot(shown["source"], places, "|", color=INK, markersize=9, label="Source rate")
+    which = "Each class" if len(shown) == len(table) else f"The {len(shown)} commonest classes"
+    return chart.titled("Prevalence by class", f"{which}, before and after the target was seen.")
+
+
+def strata(table: pd.DataFrame, total: float, name: str, interval: str) -> Chart:
+    chart, ax = _forest(table.sort_values("mean", ascending=False), f"Prevalence of {name}", interval)
+    ax.axvline(total, color=INK, linestyle=":", label="Total")
+    return chart.titled("Prevalence by stratum", "Highest first. Small strata are drawn towards the others.")
+
+
+def periods(table: pd.DataFrame, name: str, interval: str) -> Chart:
+    chart, ax = canvas("", f"Prevalence of {name}")
+    x = np.arange(len(table))
+    ax.plot(
+        x, table["naive"], color=ORANGE, linewidth=1 if len(x) < 100 else 0.3, label="Naive count", zorder=0
+    )
+    ribbon(ax, x, table, f"Estimate, {interval}")
+    names = [plain(period, 16) for period in table.index]
+    step = -(-len(x) // min(48 // (max(map(len, names)) + 3), 12))
+    ax.set_xticks(x[::step], [literal(name) for name in names[::step]])
+    ax.set_ylim(bottom=0)
+    in_percent(ax.yaxis)
+    return chart.titled("Prevalence over time", "Each period's estimate also draws on its neighbours.")
+
+
+def _forest(table: pd.DataFrame, label: str, interval: str) -> tuple[Chart, Axes]:
+    places, named = np.arange(len(table)), len(table) <= MOST_NAMED
+    height = max(1.4 + 0.19 * len(table), 2.6) if named else 3.6
+    chart, ax = canvas(label, "" if named else f"{len(table):,} strata, by rank", height)
+    if named:
+        ax.hlines(places, table["lower"], table["upper"], BLUE, linewidth=2)
+        ax.plot(table["mean"], places, "o", color=BLUE, markersize=5, label=f"Estimate, {interval}", zorder=3)
+        ax.set_yticks(places, [literal(plain(name, 18)) for name in table.index])
+        ax.tick_params("y", length=0)
+        if "naive" in table:
+            ax.plot(table["naive"], places, "x", color=ORANGE, markersize=5, label="Naive count")
+    else:
+        ax.fill_betweenx(
+            places, table["lower"], table["upper"], color=BLUE, alpha=0.25, linewidth=0, step="mid"
+        )
+        ax.plot(table["mean"], places, color=BLUE, linewidth=2, label=f"Estimate, {interval}")
+    ax.set_ylim(len(table) - 0.4, -0.6)
+    in_percent(ax.xaxis)
+    return chart, ax
