@@ -9,6 +9,7 @@ from bayesshift.inference.beta import COARSEST
 from bayesshift.io.records import record
 
 _COMPARED = 1_000  # distinct scores of a class at which the distributions are compared
+_UNCLEAR = 0.05  # a mean move in probability that is too large to pass, even if chance could explain it
 _FITTED_CRITICAL = 1.2  # about the 1% point of √n times the distance, when both Beta parameters are fitted
 
 
@@ -60,6 +61,9 @@ class BetaForm:
             )
             return Check("calibration", None, message)
         moved = f"by {points(self.calibration.moved)} on average"
+        if not self.miscalibrated and self.calibration.moved > _UNCLEAR:
+            message = f"Labels are too few to tell if the scores are calibrated; they may be off {moved}."
+            return Check("calibration", None, message)
         if not self.miscalibrated:
             message = f"The scores are calibrated: recalibration would move them {moved}, for no clear gain."
             return Check("calibration", True, message)
@@ -71,9 +75,9 @@ class BetaForm:
     def _shape(self, consequence: str) -> Check:
         passed = self.distance <= max(self.critical, MATERIAL)
         message = (
-            f"The scores {'follow' if passed else 'do not follow'} the Beta family: the share below any cut is "
-            f"off by at most {points(self.distance)}, and the family's AUC is {self.family_auc:.3f} against "
-            f"the rows' {self.auc:.3f}{'' if passed else consequence}."
+            f"The scores {'follow' if passed else 'do not follow'} the Beta family: the share below any cut "
+            f"is off by at most {points(self.distance)}, and the family's AUC is {self.family_auc:.3f} "
+            f"against the rows' {self.auc:.3f}{'' if passed else consequence}."
         )
         return Check("beta_form", passed, message)
 

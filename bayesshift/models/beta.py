@@ -110,8 +110,8 @@ class BetaModel(Model):
         weights = Labels.of(classes, np.zeros(len(p), int), training.weights).weights
         if labels is None and not (mass := weights @ p).all():
             raise InputError(
-                f"Every source score for the class {quote(classes[mass.argmin()])} is 0, so nothing shows what "
-                "that class looks like; give scores in which it appears."
+                f"Every source score for the class {quote(classes[mass.argmin()])} is 0, so nothing shows "
+                "what that class looks like; give scores in which it appears."
             )
 
         prior = self.prior.concentration("source_prevalence", classes)

@@ -75,7 +75,8 @@ class BetaEvidence(ScoreEvidence):
         b, a = (c[:, None] * share).T
         centre = logit(share[:, 1].mean())
         span = betaincinv(a.mean(), b.mean() + 1, 1e-6), betainccinv(a.mean() + 1, b.mean(), 1e-6)
-        edges = np.linspace(*np.clip(logit(span), centre - _REACH, centre + _REACH), _CELLS + 1)
+        low, high = np.clip(logit(span), centre - _REACH, centre + _REACH)
+        edges = np.linspace(low, high, _CELLS + 1)
         alarms, misses = BetaFamily(a[:, None], b[:, None]).error_rates(expit(edges[1:-1]))
         chance = np.diff(np.stack([1 - alarms, misses], axis=1), prepend=0, append=1)
         return self.log_ratio((edges[:-1, None] + edges[1:, None]) / 2), chance
