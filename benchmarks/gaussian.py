@@ -1,8 +1,8 @@
 """GaussianModel on simulated Gaussians, where every true value is known.
 
-python -m benchmarks.gaussian calibration   simulation-based calibration of method="joint"
-python -m benchmarks.gaussian coverage      95% intervals for prevalence, row probabilities and risk
-python -m benchmarks.gaussian speed         method="joint" against the same model written plainly in PyMC
+python benchmarks/gaussian.py calibration   simulation-based calibration of method="joint"
+python benchmarks/gaussian.py coverage      95% intervals for prevalence, row probabilities and risk
+python benchmarks/gaussian.py speed         method="joint" against the same model written plainly in PyMC
 """
 
 import argparse
@@ -130,6 +130,9 @@ def coverage(args: argparse.Namespace, rng: np.random.Generator) -> pd.DataFrame
                 records.append(
                     (name, quantity, np.mean((low <= truth) & (truth <= high)), np.mean(high - low))
                 )
+            if name == "joint":
+                passed = next(check.passed for check in post.checks if check.name == "gaussian_form")
+                records.append((name, "(gaussian_form passes)", float(passed), np.nan))
     table = pd.DataFrame(records, columns=["method", "quantity", "held", "width"])
     return table.groupby(["method", "quantity"], sort=False).agg(
         coverage=("held", "mean"), standard_error=("held", "sem"), width=("width", "mean")

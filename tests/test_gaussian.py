@@ -186,7 +186,7 @@ def test_probabilities_are_recalibrated_only_when_the_form_fails():
     assert "used as they are" in form(bs.GaussianModel().fit(*SOURCE).adapt(TARGET, draws=100)).message
     (X, y), (fresh, _) = rows(4000, 0.5, 5, d=1), rows(500, 0.5, 6, d=1)
     post = bs.GaussianModel().fit(np.exp(X), y).adapt(prevalence=[0.5, 0.5], draws=200)
-    assert "not Gaussian" in form(post).message
+    assert "so it was applied" in form(post).message
     error = np.asarray(post.predict_proba(np.exp(fresh)))[:, 1] - special.expit(2 * fresh[:, 0] - 2)
     assert np.abs(error).mean() < 0.03
 

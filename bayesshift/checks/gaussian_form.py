@@ -32,7 +32,7 @@ class Form:
         size = f"by {points(self.moved)} on average"
         if self.rejected:
             return (
-                f"The classes are not Gaussian: recalibration clearly helps, and moves probabilities {size}"
+                f"The Gaussian form misfits: recalibration clearly helps, and moves probabilities {size}"
             )
         return f"The Gaussian form fits: recalibration would move probabilities {size}, for no clear gain"
 

@@ -90,7 +90,7 @@ class GaussianEvidence(Evidence):
             else:
                 spreads.append((roots**2).sum(axis=-2) @ to_data**2)
         places = places % sum(map(len, means))
-        dims = ("class", "feature", "feature_bis") if full else ("class", "feature")
+        dims: tuple[str, ...] = ("class", "feature", "feature_bis") if full else ("class", "feature")
         coords = dict.fromkeys(dims[1:], names)
         spread = np.concatenate(spreads)[places]
         if n_covariances < n_classes:

@@ -81,7 +81,7 @@ def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:
 
     calibration = Calibration.fit(as_scores(plain), labels, logarithmic=True)
     log_ratio = calibration.log_ratio(as_scores(plain))
-    form = Form.test(labels, plain, log_ratio, np.count_nonzero(calibration.root.any(axis=0)))
+    form = Form.test(labels, plain, log_ratio, int(calibration.root.any(axis=0).sum()))
     coupling = _coupling(posterior, rows, labels, log_ratio)
     evidence = FittedGaussians(
         features, units, classifier, posterior, tuple(folds), calibration, form, coupling
