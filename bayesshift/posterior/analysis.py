@@ -1,16 +1,18 @@
 """The report's further tables: error rates, drift, what to collect next, and strata."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesshift.formulas.costs import Costs
-from bayesshift.posterior.decision import Decision
-from bayesshift.posterior.outlook import Outlook
-from bayesshift.posterior.sections import estimate, shares_grid
+from bayesshift.posterior import curves
+from bayesshift.posterior.decision import Decision, cost
+from bayesshift.posterior.outlook import FEW_CLASSES, Outlook
+from bayesshift.posterior.sections import estimate, shares_grid, strip
 from bayesshift.report.page import Block, Gallery, Grid, Section, Strip, Value
-from bayesshift.report.words import amount, count, percent, points, span
+from bayesshift.report.words import count, level, percent, points
 
 AUDITS = 100
 MOST_STRATA = 30  # listed openly; of more, the extremes are, and the rest fold away
@@ -19,12 +21,16 @@ MOST_FOLDED = 2_000
 
 def error_rates(view: Outlook, decision: Decision | None, threshold: float | None) -> Section:
     post, name, options = view.quick, view.name, {"positive": view.focus, **view.ci}
-    # `performance` knows one rule for all rows of the source, and no capacity.
-    if decision and decision.table is not None and decision.pricing.acting is not None:
+    if (
+        view.is_test
+    ):  # costs in proportion to the prevalence act exactly on the result that points to the class
+        share = np.clip(view.prevalence[view.k], 1e-9, 1 - 1e-9)
+        rules = {"The result itself": post.performance(_costs((1 - share) / share), **options)}
+    elif decision and decision.table is not None and decision.pricing.acting is not None:
         heading = "Adapted rule" + ", with no capacity" * (decision.capacity is not None)
         rules = {heading: post.performance(decision.costs, **options)}
     else:
-        rules = {"Choosing the likeliest class": post.performance(**options)}
+        rules = {"Picking the likeliest class": post.performance(**options)}
     if threshold is not None:
         rules["Your threshold"] = post.performance(threshold=threshold, **options)
     meanings = {
@@ -33,34 +39,34 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
         "precision": Value("Precision", f"of cases picked, the share that are {name}"),
         "auc": Value("AUC", "how well cases are ranked; 50% is guessing"),
     }
-    rows: list[list[Any]] = [
-        [label, *(estimate(table.loc[metric]) for table in rules.values())]
-        for metric, label in meanings.items()
-    ]
+    rows: list[list[Any]] = []
+    for metric, label in meanings.items():
+        found = [table.loc[metric] for table in rules.values()]
+        rows.append([label, "" if found[0].isna().any() else Strip(*found[0]), *map(estimate, found)])
     note = f"Expected in the target, with {view.interval_name}s."
-    return Section(f"How well {name} is found", [Grid(["Measure", *rules], rows, note)])
+    if view.named is None:
+        note += f" No class was named, so this and what follows are about {name}, which gained most."
+    return Section(f"How well {name} is found", [Grid(["Measure", "", *rules], rows, note)])
 
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
-    post = view.post
+    post, title = view.quick, "With and without drift"
     if post.problem.summary is None or post.problem.drift.origin == "same rows":
         return None
-    title = "With and without drift"
     meaning = "Drift is a change within a class, so that its cases no longer look as they did in the source."
     if (still := post.without_drift()) is post:
-        return Section(title, [f"{meaning} This answer assumes that there is none."])
-    other = Outlook(still, view.focus, **view.ci)
-    answers = {Value("Allowing for drift", "used in this report"): view, Value("Assuming no drift"): other}
-    top = max(answer.summary.upper.iloc[view.k] for answer in answers.values()) * 1.1 + 1e-12
-    columns, rows = ["Answer", "", f"Prevalence of {view.name}"], []
-    for label, answer in answers.items():
-        row = answer.summary.iloc[view.k]
-        rows.append([label, Strip(*row[["mean", "lower", "upper"]] / top), estimate(row)])
-    if decision:
+        return Section(title, [f"{meaning} This answer assumes that there is none, so the two are the same."])
+    answers = [answer.summary.iloc[view.k] for answer in (view, replace(view, post=still))]
+    labels = Value("Allowing for drift", "as in the rest of this report"), Value("Assuming no drift")
+    top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
+    columns = ["Answer", "", f"Prevalence of {view.name}"]
+    rows: list[list[Any]] = [
+        [label, strip(row, top), estimate(row)] for label, row in zip(labels, answers, strict=True)
+    ]
+    if decision and len(view.prevalence) <= FEW_CLASSES:
         columns.append("Saving a row")
         for cells, found in zip(rows, (decision, decision.under(still)), strict=True):
-            row = found.comparison.loc[decision.baseline]
-            cells.append(Value(amount(row.saving), span(row.saving_lower, row.saving_upper, amount)))
+            cells.append(cost(found.comparison.loc[decision.baseline], "saving"))
     return Section(title, [meaning, Grid(columns, rows)])
 
 
@@ -68,38 +74,27 @@ def next_steps(view: Outlook) -> Section | None:
     post, summary, row = view.post, view.post.problem.summary, view.summary.iloc[view.k]
     if summary is None:
         return None
-    causes, labels = post.uncertainty(ci_prob=view.ci_prob).iloc[view.k], post.problem.source.labels
-    steps = {}
-    if np.isfinite(labels.size).all():
-        more = max(round(labels.counts.sum()), 1)
-        steps["source labels"] = (
-            {"source_labels": more},
-            f"Label {more:,} more source rows",
-            "Few source labels",
-        )
-    steps["target rows"] = (
-        {"target_rows": summary.rows},
-        f"Get {summary.rows:,} more target rows",
-        "Few target rows",
-    )
+    steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
+    if labels := view.labels:
+        steps[f"Label {count(labels, 'more source row')}"] = {"source_labels": labels}
     if audits := min(AUDITS, summary.rows - summary.audits):
-        steps["drift"] = {"audits": audits}, f"Label {count(audits, 'random target row')}", "Possible drift"
-    width, rows = row.upper - row.lower, []
-    for amounts, words, _ in steps.values():
-        forecast = post.forecast(**amounts, ci_prob=view.ci_prob).iloc[view.k]
-        ratio = min(forecast.forecast / forecast.width, 1)
-        rows.append((ratio, [words, Strip(ratio, 0, ratio), points(ratio * width), f"{1 - ratio:.0%}"]))
-    rows.sort(key=lambda pair: pair[0])
-    said = {"source labels": "the number of source labels", "target rows": "the number of target rows"}
-    split = [
-        f"{share:.0%} from {said.get(cause, 'possible drift')}"
-        for cause, share in (causes / causes.sum()).items()
+        steps[f"Label {count(audits, 'random target row')}"] = {"audits": audits}
+    width, ratios = row.upper - row.lower, {}
+    for step, more in steps.items():
+        forecast = post.forecast(**more, ci_prob=view.ci_prob).iloc[view.k]
+        ratios[step] = min(forecast.forecast / max(forecast.width, 1e-300), 1)
+    rows: list[list[Any]] = [
+        [step, Strip(ratio, 0, ratio), points(ratio * width), f"{1 - ratio:.0%}"]
+        for step, ratio in sorted(ratios.items(), key=lambda pair: pair[1])
     ]
-    text = f"The interval for {view.name} is {points(width)} wide. Of that doubt, {split[0].replace('from', 'comes from')}, {split[1]} and {split[2]}."
+    causes = post.uncertainty(ci_prob=view.ci_prob).iloc[view.k]
+    source, target, moved = causes / causes.sum()
+    text = (
+        f"The interval for {view.name} is {points(width)} wide. Of that doubt, {source:.0%} comes from limited "
+        f"source labels, {target:.0%} from limited target rows and {moved:.0%} from possible drift."
+    )
     grid = Grid(
-        ["Step", "", "Expected width", "Narrower by"],
-        [cells for _, cells in rows],
-        "The most helpful step comes first.",
+        ["Step", "", "Expected width", "Narrower by"], rows, "The step that narrows it most comes first."
     )
     return Section("What to collect next", [text, grid])
 
@@ -123,28 +118,32 @@ def strata(view: Outlook, plots: Gallery) -> Section:
 
 def card_without_costs(view: Outlook) -> Section:
     """What adapting does for plain accuracy, and with two classes what some common costs would advise."""
+    ask = "No costs were given. With them, this report advises an action and says what it saves."
+    if view.is_test:
+        table = curves.correction(view)[0]
+        sides = (f"Points to {view.name}", table.iloc[-1]), ("Points away from it", table.iloc[0])
+        grid = Grid(
+            ["Result", f"Chance of being {view.name}"], [[side, estimate(row)] for side, row in sides], ask
+        )
+        return Section("What one result means", [grid])
     even = Decision.even(view)
-    table, rows = even.comparison, view.rows
-    saving = table.loc["unadapted"]
+    risk = even.comparison.risk
     text = (
-        f"No costs were given. Giving each row its likeliest class after correction gets about "
-        f"{percent(table.risk['adapted'])} wrong, against {percent(saving.risk)} without it."
+        f"Giving each row its likeliest class gets about {percent(risk['adapted'])} wrong after correction, "
+        f"against {percent(risk['unadapted'])} before."
     )
     if len(view.prevalence) > 2:
-        shares = even.workload[0]
-        order = np.argsort(-shares, kind="stable")[:4]
-        listed: list[list[Any]] = [[even.action(a), even.many(shares[a])] for a in order if shares[a] > 0]
         return Section(
-            "What to do",
-            [
-                text,
-                Grid(["Likeliest class", "Rows" if rows else "Share"], listed),
-                "Give costs to get a recommended action and its saving.",
-            ],
+            "What to do", [text, replace(even.actions(), columns=["Likeliest class", ""], note=ask)]
         )
-    listed = []
-    for words, ratio in {"A quarter": 0.25, "The same": 1, "4 times": 4, "10 times": 10}.items():
-        case = Decision(even.view, Costs.binary(false_positive=1, false_negative=ratio))
-        listed.append([words, percent(1 / (1 + ratio)), case.many(case.workload[0][1])])
-    columns = ["A miss costs, against a false alarm", f"Act from this chance of {view.name}", "That is"]
-    return Section("What to do", [text, Grid(columns, listed), "Give your own costs to see the saving."])
+    rows: list[list[Any]] = []
+    for words, ratio in {"¼ of a false alarm": 0.25, "1 false alarm": 1, "4 false alarms": 4}.items():
+        case = Decision(even.view, _costs(ratio))
+        rows.append([words, level(1 / (1 + ratio)), case.many(case.workload[0][1])])
+    columns = [f"If missing {view.name} costs", "act from a chance of", "that is, on"]
+    return Section("What to do", [text, Grid(columns, rows, ask)])
+
+
+def _costs(ratio: float) -> Costs:
+    """A miss costs that many false alarms."""
+    return Costs.binary(false_positive=1, false_negative=ratio)

@@ -4,9 +4,11 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln, expit, logit, xlog1py, xlogy
+from scipy.special import betaln, expit, logit, ndtri, xlog1py, xlogy
 
+from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
+from bayesshift.inference.prepare import SUMMARY_ROWS
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest, lead
 from bayesshift.posterior.rates import Rates
@@ -49,17 +51,27 @@ def parts(view: Outlook) -> np.ndarray:
 
 
 def mixture(view: Outlook) -> pd.DataFrame:
-    """The shares of the fitted classes and of the target, in bins of the unadapted log odds."""
-    (log_ratio, weights), (own, rest) = view.crowd, parts(view)
+    """The shares of the fitted classes and of the target in bins of the unadapted log odds.
+
+    `noise` is how far chance alone may part the target's share from the fitted one.
+    """
+    (log_ratio, weights), (own, rest), design = view.crowd, parts(view), view.post._design
     source, target = log_odds(view, view.rates.log_ratio), log_odds(view, log_ratio)
     if is_discrete(view):
         centres = np.unique(source)
     else:
-        centres = np.linspace(*_reach(np.append(source, target), np.concatenate([own + rest, weights])), 22)
+        low, high = _reach(np.append(source, target), np.concatenate([own + rest, weights]))
+        centres = np.linspace(low, high, 18)
     edges = (centres[1:] + centres[:-1]) / 2
-    sides = {"own": (source, own), "rest": (source, rest), "target": (target, weights)}
-    shares = {name: np.bincount(edges.searchsorted(x), w, len(centres)) for name, (x, w) in sides.items()}
-    return pd.DataFrame(shares, centres)
+    rates = np.array([np.bincount(edges.searchsorted(source), w, len(centres)) for w in view.rates.weights()])
+    fitted, own = view.prevalence @ rates, view.prevalence[view.k] * rates[view.k]
+    seen = np.bincount(edges.searchsorted(target), weights, len(centres))
+    rows = min(design.rows + design.audits, SUMMARY_ROWS if len(weights) >= SUMMARY_ROWS else np.inf)
+    variance = fitted * (1 - fitted) / max(rows, 1) + view.prevalence**2 / design.source @ (
+        rates * (1 - rates)
+    )
+    noise = ndtri((1 + view.ci_prob) / 2) * np.sqrt(np.abs(variance))
+    return pd.DataFrame({"own": own, "rest": fitted - own, "target": seen, "noise": noise}, centres)
 
 
 def class_curves(view: Outlook, marks: list[float]) -> pd.DataFrame:
@@ -69,10 +81,9 @@ def class_curves(view: Outlook, marks: list[float]) -> pd.DataFrame:
     x, mass = log_odds(view, view.rates.log_ratio), parts(view)
     low, high = _reach(x, (mass / (mass.sum(1, keepdims=True) + 1e-300)).sum(0))
     low, high = min([low, *marks]), max([high, *marks])
-    grid = np.linspace(low - 0.08 * (high - low), high + 0.08 * (high - low), 200)
-    bins = ((grid[1:] + grid[:-1]) / 2).searchsorted(np.clip(x, low, high))
-    own, rest = (gaussian_filter1d(np.bincount(bins, m, len(grid)), 6, mode="constant") for m in mass)
-    return pd.DataFrame({"own": own, "rest": rest}, grid)
+    edges = low + (high - low) * np.linspace(-0.2, 1.2, 281)
+    own, rest = (gaussian_filter1d(np.histogram(x, edges, weights=m)[0], 8) for m in mass)
+    return pd.DataFrame({"own": own, "rest": rest}, (edges[1:] + edges[:-1]) / 2).iloc[30:-30]
 
 
 def feature_grid(view: Outlook) -> pd.DataFrame | None:
@@ -96,6 +107,18 @@ def feature_grid(view: Outlook) -> pd.DataFrame | None:
     log_ratio = post.evidence.log_ratio(post.evidence.scores(points))
     columns = {"own": density[view.k], "rest": density[1 - view.k], "log_odds": log_odds(view, log_ratio)}
     return pd.DataFrame(columns, pd.MultiIndex.from_product(axes, names=names))
+
+
+def beta_family(view: Outlook) -> BetaFamily | None:
+    """Draws of the Beta family, if that is the evidence: the member with the source's prevalence and AUC."""
+    if not hasattr(view.post.evidence, "concentrations"):  # other evidence may have a great many parameters
+        return None
+    draws = view.sketch.draws
+    found = view.post.evidence.parameters(draws)
+    share = found["source_prevalence"].values if "source_prevalence" in found else draws.source_prevalence
+    auc = found["auc"].values
+    auc = auc if auc.ndim == 1 else auc[:, view.k]
+    return BetaFamily.from_auc(prevalence=share[:, view.k].clip(1e-15, 1 - 1e-15), auc=np.maximum(auc, 0.5))
 
 
 def correction(view: Outlook) -> tuple[pd.DataFrame, bool]:

@@ -14,13 +14,13 @@ from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.risk import Risk
 from bayesshift.report.page import Block, Facts, Gallery, Grid, Section, Value
-from bayesshift.report.words import amount, chance, count, level, percent, quoted, span
+from bayesshift.report.words import amounts, chance, count, percent, quoted
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
 MOST_FIXED = 3  # of the policies that always take one action, only the cheapest are listed
-MOST_ACTIONS = 4
+MOST_ACTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -112,39 +112,37 @@ class Decision:
         return shares, self.view.rows
 
     def card(self) -> Section:
-        comparison, (shares, rows), pricing = self.comparison, self.workload, self.pricing
+        saving, (shares, _), pricing = self._saving(), self.workload, self.pricing
         blocks: list[Block]
         if pricing.acting is not None:
             verb = "Act on" if pricing.costs.needs_positive else f"Choose {self.action(pricing.acting)} for"
-            blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who())]
+            blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who(shares[pricing.acting]))]
         else:
-            order = [a for a in np.argsort(-shares, kind="stable") if shares[a] > 0]
-            listed: list[list[Any]] = [[self.action(a), self.many(shares[a])] for a in order[:MOST_ACTIONS]]
-            if rest := order[MOST_ACTIONS:]:
-                listed.append([count(len(rest), "other action"), self.many(shares[rest].sum())])
-            blocks = [
-                f"Give each row the action with the least expected cost{self._limit()}.",
-                Grid([], listed),
-            ]
-        against = "your threshold" if self.threshold is not None else "not adapting"
-        facts = {"Saving": self._saving(comparison.loc[self.baseline], against, rows)}
-        facts["Costs"] = pricing.costs.describe(self.view.post.classes, self.view.named)
-        return Section("What to do", [*blocks, Facts(facts)])
+            capacity = pricing.capacity
+            limit = f", with {self.action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
+            blocks = [f"Give each row the action with the least expected cost{limit}.", self.actions()]
+        costs = pricing.costs.describe(self.view.post.classes, self.view.named)
+        return Section("What to do", [*blocks, saving, Facts({"Costs": costs})])
+
+    def actions(self) -> Grid:
+        """How many rows get each of the commonest actions."""
+        shares = self.workload[0]
+        order = [a for a in np.argsort(-shares, kind="stable") if shares[a] > 0]
+        rows: list[list[Any]] = [[self.action(a), self.many(shares[a])] for a in order[:MOST_ACTIONS]]
+        if rest := order[MOST_ACTIONS:]:
+            rows.append([count(len(rest), "other"), self.many(shares[rest].sum())])
+        return Grid([], rows)
 
     def policies(self, plots: Gallery) -> Section:
         table, view = self.comparison, self.view
         flips = "break_even" in table and table.break_even.notna().any()
         rows: list[list[Any]] = []
         for policy, row in table.iterrows():
-            cells = [
-                self.label(policy),
-                Value(amount(row.risk), span(row.risk_lower, row.risk_upper, amount)),
-            ]
+            cells: list[Any] = [self.label(policy), cost(row, "risk")]
             if policy == "adapted" or row.saving_lower == row.saving_upper == 0:
                 cells += ["–", "–"]
             else:
-                saving = Value(amount(row.saving), span(row.saving_lower, row.saving_upper, amount))
-                cells += [saving, chance(row.chance_saving)]
+                cells += [cost(row, "saving"), chance(row.chance_saving)]
             rows.append(cells + ([percent(row.break_even)] if flips else []))
         note = f"Costs and savings are for one row, with {view.interval_name}s."
         if flips:
@@ -158,14 +156,16 @@ class Decision:
             note += " Every policy keeps to the capacity."
         if view.post.strata is not None:
             note += " All strata are judged together, under one rule."
-        columns = ["Policy", "Cost", "Adapting saves", "Chance that it saves"] + ["Break-even"] * bool(flips)
+        columns = ["Policy", "Cost", "Adapting saves", "Chance of a saving"] + ["Break-even"] * bool(flips)
         return Section("Policies compared", [Grid(columns, rows, note), plots])
 
     def label(self, policy: Any) -> Value:
         """A policy's name, and what it does."""
         known = {
-            "adapted": Value("Adapted", "recommended"),
-            "unadapted": Value("Unadapted", "assumes no shift"),
+            "adapted": Value("Adapted", "the advice above"),
+            "unadapted": Value(
+                "Unadapted", "takes results as they are" if self.view.is_test else "assumes no shift"
+            ),
             "threshold": Value("Your threshold", f"acts from {self.threshold or 0:g}"),
             "never": Value("Never act"),
             "always": Value("Always act") if self.capacity is None else Value("Act at random"),
@@ -179,38 +179,58 @@ class Decision:
         rows = self.workload[1]
         if share < 1e-9 or share > 1 - 1e-9:
             return "no rows" if share < 0.5 else "every row"
-        return f"{percent(share)} of cases" if rows is None else f"about {count(share * rows, 'row')}"
+        return f"{percent(share)} of cases" if rows is None else f"about {count(max(share * rows, 1), 'row')}"
 
-    def _limit(self) -> str:
-        capacity = self.pricing.capacity
-        return f", with {self.action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
-
-    def _who(self) -> str:
-        (shares, rows), view, capacity = self.workload, self.view, self.pricing.capacity
-        among = "" if rows is None else f"Of the {count(rows, 'row')}, "
-        summary = view.post.problem.summary
+    def _who(self, share: float) -> str:
+        view, rows, capacity = self.view, self.workload[1], self.pricing.capacity
+        summary, chance_of = view.post.problem.summary, f"corrected chance of being {view.name}"
+        if not 1e-9 < share < 1 - 1e-9:
+            if capacity and not capacity.rows:
+                return "The capacity is 0."
+            return f"The {chance_of} is {'never' if share < 0.5 else 'always'} high enough for it to pay."
         size = rows or (summary.rows if summary else 0)
-        if capacity and shares[capacity.action] * size > capacity.rows - 0.5:
-            rule = f"those where it saves most, up to the capacity of {capacity.rows:,}"
+        if capacity and self.workload[0][capacity.action] * size > capacity.rows - 0.5:
+            rule = f"where it saves most, up to the capacity of {capacity.rows:,}"
         elif self.cut is None:
-            rule = f"those where it lowers the expected cost, given the row's chance of being {view.name}"
+            rule = f"where it pays, given each row's own costs and its {chance_of}"
+        elif view.is_test:
+            rule = f"whose result points to {view.name}"
         else:
-            rule = f"those whose corrected chance of being {view.name} is {level(round(self.cut, 4))} or more"
+            rule = f"whose {chance_of} is at least {percent(self.cut)}"
             if view.post.strata is None and (score := own_score(view, self.boundary)) is not None:
-                rule += f": a score from about {score:.3g}"
-        text = f"{among}{rule}."
-        return text[0].upper() + text[1:]
+                rule += f" (a score of about {score:.3g} or more)"
+        strata = (
+            ""
+            if view.post.strata is None or self.X is not None
+            else " Deciding by stratum changes the count."
+        )
+        return f"{f'Of the {rows:,}, those' if rows else 'Those'} {rule}.{strata}"
 
-    def _saving(self, row: pd.Series, against: str, rows: int | None) -> str:
+    def _saving(self) -> Value:
+        row, rows = self.comparison.loc[self.baseline], self.workload[1]
+        against = "not adapting" if self.threshold is None else "your threshold"
         if row.saving_lower == row.saving_upper == 0:
-            return f"None against {against}: both rules make the same decisions."
-        ends, name = np.array([row.saving_lower, row.saving_upper]), self.view.interval_name
-        text = f"{amount(row.saving)} a row against {against} ({name} {span(ends[0], ends[1], amount)})"
-        if rows is not None:
-            text += (
-                f", or {amount(row.saving * rows)} in total ({span(ends[0] * rows, ends[1] * rows, amount)})"
+            return Value("Nothing to save", f"Against {against}: both rules make the same decisions.")
+        each, total, name = cost(row, "saving"), cost(row, "saving", rows or 1), self.view.interval_name
+        odds = f"The chance of a saving is {chance(row.chance_saving)}."
+        if row.saving <= 0:
+            return Value(
+                "No clear saving", f"Against {against}: {each.text} a row ({name} {each.note}). {odds}"
             )
-        return f"{text}. The chance of a saving is {chance(row.chance_saving)}."
+        if rows is None:
+            return Value(f"Saves about {each.text} a row", f"Against {against} ({name} {each.note}). {odds}")
+        return Value(
+            f"Saves about {total.text}",
+            f"In total, against {against} ({name} {total.note}). That is {each.text} a row ({each.note}). {odds}",
+        )
+
+
+def cost(row: pd.Series, column: str, times: int = 1) -> Value:
+    """The risk or the saving in a row of `Posterior.compare`, with its interval."""
+    mean, lower, upper = amounts(*(times * row[column + end] for end in ("", "_lower", "_upper")))
+    return Value(
+        mean, "exactly" if row[f"{column}_lower"] == row[f"{column}_upper"] else f"{lower} to {upper}"
+    )
 
 
 def own_score(view: Outlook, log_ratio: float) -> float | None:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import logit
 
 from bayesshift.errors import InputError
+from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
 from bayesshift.inference.draws import dirichlet
 from bayesshift.io.tables import open_table
@@ -18,7 +19,7 @@ from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest
 from bayesshift.posterior.rates import SourceRates
-from bayesshift.report import evidence, risk
+from bayesshift.report import beta, evidence, risk
 from bayesshift.report import prevalence as shares
 from bayesshift.report.canvas import Chart, picture
 from bayesshift.report.page import Gallery
@@ -41,9 +42,19 @@ def gallery[T](subject: T, *plots: Callable[[T], Chart]) -> Gallery:
 
 
 def report_gallery(view: Outlook, decision: Decision | None) -> Gallery:
-    plots = [prevalence, *([classes] if len(view.prevalence) > 2 else []), mixture, correction]
-    plots += [lambda _: boundary(decision or Decision.even(view)), calibration, roc]
+    plots: list[Callable[[Outlook], Chart]] = [prevalence]
+    if len(view.prevalence) > 2:
+        plots.append(classes)
+    if not view.is_test:  # two outcomes always fit, and their tables say all that these would
+        plots += [mixture, correction, lambda _: boundary(decision or Decision.even(view)), calibration, roc]
+    plots += [lambda _: beta.beta_split(family(view)), lambda _: beta.beta_classes(family(view))]
     return gallery(view, *plots)
+
+
+def family(view: Outlook) -> BetaFamily:
+    if (found := curves.beta_family(view)) is None:
+        raise NoSuchPlot(f"This plot is for a BetaModel's posterior, and this one is from {view.post.model}.")
+    return found
 
 
 def prevalence(view: Outlook) -> Chart:
@@ -149,7 +160,7 @@ def risk_by_prevalence(decision: Decision) -> Chart:
     view, found = decision.view, decision.risk
     at_one, at_zero = against_rest(found.by_class.mean(0)[None], view.prevalence[None], view.k)
     row = view.summary.iloc[view.k]
-    x = np.array([[0], [min(1.6 * max(row.upper, row.source), 1)]])
+    x = np.array([[0], [min(1.6 * row.drop("sd").max() or 1, 1)]])
     lines = pd.DataFrame(x * at_one + (1 - x) * at_zero, x[:, 0], found.policies)[decision.comparison.index]
     lines.columns = [plain(decision.label(policy).text, 26) for policy in lines]
     return risk.by_prevalence(lines, row, _name(view), view.interval_name)

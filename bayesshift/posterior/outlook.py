@@ -14,7 +14,7 @@ from bayesshift.report.words import level, quoted
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
-MANY_CLASSES = 30
+FEW_CLASSES, MANY_CLASSES = 10, 30
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Outlook:
     @cached_property
     def k(self) -> int:
         """The class in focus: the named one, or else the one that has gained most on the source."""
-        gain = self.prevalence - self.post.problem.source.prevalence
+        gain = self.prevalence - self.post.problem.source.unadapted
         return int(gain.argmax()) if self.named is None else self.named
 
     @property
@@ -60,8 +60,20 @@ class Outlook:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each class, over all strata."""
-        return self.post.summary(total=self.post.strata is not None, **self.ci)
+        """A row for each class, over all strata. Stated error rates have no source, and so no such column."""
+        return self.post.summary(total=self.post.strata is not None, **self.ci).dropna(axis=1, how="all")
+
+    @property
+    def labels(self) -> int | None:
+        """The effective number of source rows; None where the classes were stated."""
+        labels = self.post.problem.source.labels
+        return max(round(labels.counts.sum()), 1) if np.isfinite(labels.size).all() else None
+
+    @cached_property
+    def is_test(self) -> bool:
+        """Whether the evidence is one yes-or-no result about two classes."""
+        log_ratio = self.post.problem.source.log_ratio
+        return log_ratio.shape[1] == 2 and len(np.unique(np.diff(log_ratio).round(9))) == 2
 
     @cached_property
     def rows(self) -> int | None:
@@ -84,7 +96,7 @@ class Outlook:
     def sketch(self) -> "Posterior":
         """The posterior with fewer draws: enough for a curve's band, and quick with many classes."""
         draws = self.post.draws
-        wanted = 1_000 if len(self.prevalence) <= MANY_CLASSES else 400
+        wanted = 1_000 if len(self.prevalence) <= FEW_CLASSES else 400
         return replace(self.post, draws=draws.take(slice(None, None, max(len(draws) // wanted, 1))))
 
     @property

@@ -11,6 +11,7 @@ from bayesshift.posterior import figures
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.intervals import CI_PROB
 from bayesshift.posterior.outlook import Outlook
+from bayesshift.report import beta
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -88,6 +89,23 @@ class Plots:
     def roc(self, *, positive: Any = None, ci_prob: float = CI_PROB) -> Figure:
         """The ROC curve in the target, for one class against the rest."""
         return figures.roc(self._view(positive, ci_prob))
+
+    def beta_split(self, *, positive: Any = None) -> Figure:
+        """For a `BetaModel`: the source's score density, split into the classes' shares."""
+        return beta.beta_split(figures.family(self._view(positive)))
+
+    def beta_classes(self, *, positive: Any = None) -> Figure:
+        """For a `BetaModel`: the class densities, with their means and their crossing."""
+        return beta.beta_classes(figures.family(self._view(positive)))
+
+    def beta_calibration(self, *, positive: Any = None) -> Figure:
+        """For a `BetaModel`: the calibration line in the source, and how it bends in the target."""
+        view = self._view(positive)
+        return beta.beta_calibration(figures.family(view), view.sketch.draws.prevalence[:, view.k])
+
+    def beta_roc(self, *, positive: Any = None) -> Figure:
+        """For a `BetaModel`: the family's own ROC curve."""
+        return beta.beta_roc(figures.family(self._view(positive)))
 
     def __repr__(self) -> str:
         return f"Plots; call one of {', '.join(name for name in vars(Plots) if name[0] != '_')}"

@@ -9,7 +9,7 @@ from bayesshift.io.output import atomic, check_writable
 from bayesshift.posterior import analysis, sections
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.intervals import CI_PROB
-from bayesshift.posterior.outlook import Outlook
+from bayesshift.posterior.outlook import FEW_CLASSES, Outlook
 from bayesshift.report.page import Section, render
 from bayesshift.report.words import plain
 
@@ -74,10 +74,15 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
 
     policies = strata = None
     if decision:
-        risks = figures.gallery(decision, figures.risk_by_threshold, figures.risk_by_prevalence)
-        policies = decision.policies(risks)
+        plots = (
+            [figures.risk_by_threshold, figures.risk_by_prevalence]
+            if len(view.prevalence) <= FEW_CLASSES
+            else []
+        )
+        policies = decision.policies(figures.gallery(decision, *plots))
     if view.post.strata is not None:
         strata = analysis.strata(view, figures.gallery(view, figures.time, figures.forest))
+    gallery = figures.report_gallery(view, decision)
     parts = [
         policies,
         sections.classes(view),
@@ -85,7 +90,7 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
         analysis.drift(view, decision),
         analysis.next_steps(view),
         strata,
-        Section("Plots", [figures.report_gallery(view, decision)]),
+        Section("Plots", [gallery]) if gallery.pictures else None,
         sections.checks(view),
         sections.method(view),
     ]

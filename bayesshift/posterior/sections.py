@@ -1,9 +1,10 @@
 """The report's words and tables about the prevalence, and about how far to trust it."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
+
 import pandas as pd
 
 from bayesshift import __version__
@@ -12,6 +13,10 @@ from bayesshift.report.page import Block, Facts, Finding, Findings, Grid, Sectio
 from bayesshift.report.words import count, percent, plain, span
 
 MOST_ON_CARD = 5
+BESIDE = {
+    "source": Value("Source rate", "in the labelled data"),
+    "naive": Value("Naive count", "as the uncorrected results say"),
+}
 QUESTIONS = {
     "mixture": "Is the target a mixture of the source's classes?",
     "drift": "Is drift allowed for?",
@@ -44,34 +49,39 @@ def verdict(view: Outlook) -> Verdict:
     if not own_rows and (reason := untested.get("drift") or untested.get("mixture")):
         return Verdict(None, "No check failed, but one assumption is untested", [reason])
     passed = f"{len(checks) - len(untested)} of {len(checks)}" if untested else f"all {len(checks)}"
-    reason = (
-        "The new data look like the labelled classes in new proportions, which is what the method assumes."
-    )
+    reason = "The target looks like the labelled classes in new proportions, as the method assumes."
     if own_rows:
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
     return Verdict(True, f"Fit to use: {passed} checks passed", [reason])
 
 
 def subtitle(view: Outlook) -> str:
-    problem = view.post.problem
-    if problem.summary is None:
-        return f"From {view.post.model}, with no target rows."
-    strata = f" in {len(problem.strata.names):,} strata" if problem.strata else ""
-    return f"From {view.post.model}, on {count(problem.summary.rows, 'target row')}{strata}."
+    problem, target = view.post.problem, "no rows"
+    if problem.summary:
+        target = count(problem.summary.rows, "row")
+        target += f" in {len(problem.strata.names):,} strata" if problem.strata else ""
+        target += f", {problem.summary.audits:,} of them labelled" if problem.summary.audits else ""
+    return f"Target (the data in question): {target}. Evidence: {view.post.model}."
 
 
-def shares_grid(view: Outlook, table: pd.DataFrame, first: str, *, brief: bool = False, **more: str) -> Grid:
+def shares_grid(
+    view: Outlook, table: pd.DataFrame, first: str, *, brief: bool = False, note: str = "", folded: str = ""
+) -> Grid:
     """A row for each row of a summary: the estimate and its interval, beside the rates that it corrects."""
     top = max(table.upper.max(), 1e-12)
     others = {"rows": "Rows", "source": "Source rate", "naive": "Naive count"}
     others = {column: heading for column, heading in others.items() if column in table}
     rows: list[list[Any]] = []
     for name, row in zip(table.index, table.to_dict("records"), strict=True):
-        strip = [] if brief else [Strip(row["mean"] / top, row["lower"] / top, row["upper"] / top)]
         rest = [f"{row[c]:,.0f}" if c == "rows" else percent(row[c]) for c in others]
-        rows.append([plain(name), *strip, estimate(row), *rest])
-    heading = f"Prevalence, {view.interval_name}"
-    return Grid([first, *([] if brief else [""]), heading, *others.values()], rows, **more)
+        rows.append([plain(name), *([] if brief else [strip(row, top)]), estimate(row), *rest])
+    heading = Value("Prevalence", view.interval_name)
+    return Grid([first, *([] if brief else [""]), heading, *others.values()], rows, note, folded)
+
+
+def strip(row: Any, top: float) -> Strip:
+    """A mean and its interval, on a line from 0 to `top`."""
+    return Strip(row["mean"] / top, row["lower"] / top, row["upper"] / top)
 
 
 def estimate(row: Any) -> Value:
@@ -90,37 +100,23 @@ def commonest(view: Outlook, most: int, brief: bool = False) -> Grid:
 
 def prevalence_card(view: Outlook) -> Section:
     post = view.post
+    others = {column: label for column, label in BESIDE.items() if column in view.summary}
     if view.named is None:
-        key = "The source rate is the share in the labelled data."
-        if "naive" in view.summary:
-            key += " The naive count is the share of rows that the uncorrected model puts in the class."
-        return Section("How common is each class?", [commonest(view, MOST_ON_CARD, brief=True), key])
+        grid = commonest(view, MOST_ON_CARD, brief=True)
+        key = " ".join([grid.note, *(f"{label.text}: {label.note}." for label in others.values())])
+        return Section("How common is each class?", [replace(grid, note=key)])
     row = view.summary.iloc[view.k]
-    note = f"{view.interval_name}: {span(row.lower, row.upper)}."
+    note = f"{view.interval_name} {span(row.lower, row.upper)}."
     if post.problem.summary is None:
         note = "As stated, not estimated." if post.method == "known" else f"From the prior alone; {note}"
     top = max(row.drop("sd").max() * 1.05, 1e-12)
-    lines: list[list[Any]] = [
-        [
-            Value("Estimate", "in the target"),
-            Strip(*row[["mean", "lower", "upper"]] / top),
-            percent(row["mean"]),
-        ]
-    ]
-    others = {
-        "source": Value("Source rate", "in the labelled data"),
-        "naive": Value("Naive count", "uncorrected"),
-    }
-    lines += [
-        [label, Strip(row[c] / top, row[c] / top, row[c] / top, muted=True), percent(row[c])]
-        for c, label in others.items()
-        if c in row
-    ]
+    lines: list[list[Any]] = [[Value("Estimate", "in the target"), strip(row, top), percent(row["mean"])]]
+    lines += [[label, Strip(row[c] / top, 1, 0, muted=True), percent(row[c])] for c, label in others.items()]
     blocks: list[Block] = [Value(percent(row["mean"]), note), Grid([], lines)]
-    if view.rows:
+    if view.rows and view.rows > 1:
         batch = post.summary(batch=True, total=post.strata is not None, **view.ci).iloc[view.k] * view.rows
         blocks.append(
-            f"Of these {count(view.rows, 'row')}, about {batch['mean']:,.0f} are {view.name} "
+            f"That is about {batch['mean']:,.0f} of these {view.rows:,} rows "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
     return Section(f"How common is {view.name}?", blocks)
@@ -142,25 +138,27 @@ def checks(view: Outlook) -> Section:
 
 
 def method(view: Outlook) -> Section:
-    post = view.post
-    labels, kind = post.problem.source.labels, {"eti": "equal-tailed", "hdi": "shortest"}[view.ci_kind]
-    source = "The classes were stated, not learnt."
-    if np.isfinite(labels.size).all():
-        source = (
-            f"The labelled data, worth {count(labels.counts.sum(), 'row')} in {len(labels.size)} classes."
-        )
+    post, kind = view.post, {"eti": "equal-tailed", "hdi": "shortest"}[view.ci_kind]
+    source = (
+        f"The labelled data, worth {count(view.labels, 'row')}." if view.labels else "Stated, not learnt."
+    )
+    fewer = (
+        ""
+        if view.quick is post
+        else f" Costs, error rates and the answer without drift use {len(view.quick.draws):,}."
+    )
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("PyMC", "ArviZ", "NumPy", "SciPy", "matplotlib")
     )
     facts = {
-        "Assumption": "Each class looks in the target as it did in the source, up to the drift that is allowed for. "
-        "Only how common the classes are has changed.",
+        "Assumption": "Each class looks in the target as it did in the source, up to the drift that is allowed for; "
+        "only the classes' shares have changed. A change that just makes one class look like another passes every "
+        "check, and only labelling some target rows reveals it.",
         "Source": source,
-        "Target": f"The data that this report is about. {subtitle(view)}",
         "Method": METHODS[post.method],
         "Intervals": f"Each {view.interval_name} is the {kind} credible interval. One for a prevalence is "
-        "extended to 0% or 100% where the data point there.",
-        "Sampling": f"{count(len(post.draws), 'draw')}; route: {post.draws.diagnostics.route}.",
+        "extended to 0% or 100% where the data point there. Row counts are expected values.",
+        "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }
     return Section("Method", [Facts(facts)])

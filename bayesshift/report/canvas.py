@@ -20,6 +20,9 @@ BLUE, ORANGE, GREEN, PURPLE, GREY, INK = "#1f62b0", "#d9730d", "#1b8a5a", "#8a4f
 WIDTH, HEIGHT = 4.7, 3.2  # in inches: so narrow that the text can be read on a phone
 
 
+LEGEND_LETTERS = 64
+
+
 class Chart(Figure):
     """A figure that pyplot does not know of, so it is never shown twice and needs no closing."""
 
@@ -35,11 +38,15 @@ class Chart(Figure):
         self.axes[0].set_title(literal(heading), loc="left", fontsize=10.5, fontweight="bold", color=INK)
         handles, labels = self.axes[0].get_legend_handles_labels()
         if handles:
-            longest = max(map(len, labels))
-            columns = 3 if longest <= 15 and len(labels) != 4 else 2 if longest <= 27 else 1
+            columns = next(n for n in (3, 2, 1) if n == 1 or _legend_width(labels, n) <= LEGEND_LETTERS)
             style = {"frameon": False, "fontsize": 9, "columnspacing": 1.2, "handlelength": 1.5}
             self.legend(handles, map(literal, labels), loc="outside lower center", ncols=columns, **style)
         return self
+
+
+def _legend_width(labels: list[str], columns: int) -> int:
+    """In letters, counting each handle and its gap as six."""
+    return sum(part.max(initial=0) + 6 for part in np.array_split([len(label) for label in labels], columns))
 
 
 def canvas(x: str, y: str, height: float = HEIGHT) -> tuple[Chart, Axes]:

@@ -28,19 +28,21 @@ MOVE = "The boundary's move"
 
 
 def mixture(bins: pd.DataFrame, name: str, others: str, discrete: bool) -> Chart:
-    """`bins` has the shares own, rest and target, indexed by the unadapted log odds."""
+    """`bins` has the shares own, rest, target and noise, indexed by the unadapted log odds."""
     chart, ax = canvas(f"Unadapted probability of {name}", "Share of rows")
     x = np.arange(len(bins)) if discrete else bins.index.to_numpy()
     width = 0.6 if discrete else 0.92 * (x[1] - x[0])
     ax.bar(x, bins["own"], width, color=BLUE, alpha=0.75, label=f"Fitted {name}")
     ax.bar(x, bins["rest"], width, bins["own"], color=GREY, alpha=0.45, label=f"Fitted {others}")
+    top = bins["own"] + bins["rest"]
+    ax.vlines(x, np.maximum(top - bins["noise"], 0), top + bins["noise"], GREY, linewidth=1)
     ax.plot(x, bins["target"], "o", color=INK, markersize=4, label="Target")
     if discrete:
         ax.set_xticks(x, [percent(p) for p in expit(bins.index)])
     else:
         _odds_axis(ax)
     in_percent(ax.yaxis)
-    caption = "Bars mix the source's classes at the estimate. Dots far from their tops mean that a class has changed."
+    caption = "Dots well beyond the whiskers mean that a class has changed."
     return chart.titled("The fitted mixture and the target", caption)
 
 
@@ -49,9 +51,7 @@ def correction(table: pd.DataFrame, name: str, interval: str, curve: bool) -> Ch
     chart, ax = canvas(f"Unadapted probability of {name}", "Corrected probability")
     (ribbon if curve else whiskers)(ax, table.index, table, f"Corrected, {interval}")
     unit_square(ax, "No correction")
-    caption = (
-        "What a probability becomes in the target. The interval counts doubt about the prevalence and drift."
-    )
+    caption = "The interval counts doubt about the prevalence and drift."
     return chart.titled("Probability before and after", caption)
 
 
@@ -82,9 +82,7 @@ def boundary(curves: pd.DataFrame, before: list[float], after: list[float], name
     ax.set_ylim(0, top)
     if curves.index.name is None:
         _odds_axis(ax)
-    return chart.titled(
-        MOVE, "Each class is drawn at its size in the target. Rows between the lines change action."
-    )
+    return chart.titled(MOVE, "Rows between the lines get a different action after adapting.")
 
 
 def boundary_in_plane(grid: pd.DataFrame, name: str, other: str) -> Chart:
@@ -109,9 +107,7 @@ def calibration(bins: pd.DataFrame, name: str) -> Chart:
     unit_square(ax, "Perfect")
     whiskers(ax, bins["before"], bins, "Unadapted", ORANGE, "-")
     whiskers(ax, bins["after"], bins, "Corrected", BLUE, "-")
-    caption = (
-        "The labelled rows, reweighted to the target's prevalence. Honest probabilities lie on the diagonal."
-    )
+    caption = "In labelled rows, reweighted to the target's prevalence."
     return chart.titled("Calibration", caption)
 
 

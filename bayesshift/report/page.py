@@ -1,5 +1,6 @@
 """What a page is made of, and its HTML. Every string here is text: the templates escape it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -29,7 +30,7 @@ class Strip:
 class Grid:
     """A table whose first column names the rows. `folded` hides it behind those words until it is opened."""
 
-    columns: list[str]
+    columns: Sequence[str | Value]
     rows: list[list[str | Value | Strip]]
     note: str = ""
     folded: str = ""

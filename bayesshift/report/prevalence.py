@@ -21,7 +21,8 @@ def density(curves: pd.DataFrame, row: pd.Series, name: str, interval: str) -> C
     inside = (row["lower"] <= x) & (x <= row["upper"])
     ax.fill_between(x, posterior, where=inside, color=BLUE, alpha=0.2, linewidth=0, label=interval)
     ax.plot(x, curves["prior"], color=GREY, linestyle="--", label="Prior")
-    ax.axvline(row["source"], color=INK, linestyle=":", label="Source rate")
+    if "source" in row:
+        ax.axvline(row["source"], color=INK, linestyle=":", label="Source rate")
     if "naive" in row:
         ax.axvline(row["naive"], color=ORANGE, label="Naive count", linewidth=1.3)
     ax.set_ylim(0, 1.1 * max(posterior.max(), curves["prior"].median()))
@@ -37,7 +38,8 @@ def classes(table: pd.DataFrame, interval: str) -> Chart:
     ax.hlines(
         places, shown["prior_lower"], shown["prior_upper"], "#e3e7ed", linewidth=7, zorder=0, label="Prior"
     )
-    ax.plot(shown["source"], places, "|", color=INK, markersize=9, label="Source rate")
+    if "source" in shown:
+        ax.plot(shown["source"], places, "|", color=INK, markersize=9, label="Source rate")
     which = "Each class" if len(shown) == len(table) else f"The {len(shown)} commonest classes"
     return chart.titled("Prevalence by class", f"{which}, before and after the target was seen.")
 

@@ -48,7 +48,7 @@ def by_prevalence(lines: pd.DataFrame, row: pd.Series, name: str, interval: str)
     )
     ax.margins(x=0)
     in_percent(ax.xaxis)
-    caption = "Each policy's cost if the prevalence were otherwise. The best one changes where the lowest lines cross."
+    caption = "The best policy changes where the lowest lines cross."
     return chart.titled("Cost against prevalence", caption)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
+
 from typing import Any
 
 
@@ -30,16 +30,15 @@ def level(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def amount(value: float) -> str:
-    """Three significant digits, with no exponent.
+def amounts(*values: float) -> list[str]:
+    """Costs to the same decimal place, that of the largest one's third digit, with no exponent.
 
-    >>> [amount(value) for value in (0.012345, -3.14159, 1234567)]
-    ['0.0123', '−3.14', '1,230,000']
+    >>> amounts(1.6912, -0.0728, 3.371), amounts(1234567, 106)
+    (['1.69', '−0.07', '3.37'], ['1,230,000', '0'])
     """
-    if abs(value) < 1e-12:
-        return "0"
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.{max(2 - math.floor(math.log10(abs(rounded))), 0)}f}".replace("-", "−")
+    largest = max(map(abs, values))
+    places = 2 - math.floor(math.log10(largest)) if largest > 1e-12 else 0
+    return [f"{round(value, places):z,.{max(places, 0)}f}".replace("-", "−") for value in values]
 
 
 def chance(p: float) -> str:
@@ -47,8 +46,8 @@ def chance(p: float) -> str:
     return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
 
 
-def span(lower: float, upper: float, form: Callable[[float], str] = percent) -> str:
-    return "" if math.isnan(lower) else f"{form(lower)} to {form(upper)}"
+def span(lower: float, upper: float) -> str:
+    return "" if math.isnan(lower) else f"{percent(lower)} to {percent(upper)}"
 
 
 def count(n: float, noun: str) -> str:
