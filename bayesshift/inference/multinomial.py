@@ -12,6 +12,7 @@ from bayesshift.inference.result_rates import ResultRates
 from bayesshift.inference.routes import log_marginal
 
 ROUTE = "Markov chains on the exact multinomial"
+LEAST_ESS = 2.3  # for each chain; one that is stuck gives 1
 MOST_SWEEPS = 400
 MOST_WORK = 4_000_000  # chains times classes times results times sweeps
 
@@ -33,7 +34,7 @@ class Chains:
         self.prior = rng.integers(len(alpha), size=count)
         self.rates = seen.rates.draw(count, rng)
         k, j = seen.rates.prior.shape
-        self.free = np.flatnonzero(~seen.rates.fixed)
+        self.free = np.flatnonzero(~seen.rates.fixed).tolist()
         # The ridge keeps K combinations of the apparent rates; noise gives them full rank.
         self.basis = np.eye(k) if j == k else (seen.rates.mean / seen.rates.mean.sum(0)).T
         self.basis = dirichlet(1e6 * self.basis + 1, rng)
@@ -130,7 +131,7 @@ def sample(
         return None
     chains = Chains(seen, alpha, count, rng)
     (prevalence, rates, counts), found = run_chains(chains.sweep, n, ROUTE, max(sweeps, -(-n // count) + 4))
-    if found.ess < 1.8 * count or found.r_hat > 1.02:
+    if found.ess < LEAST_ESS * count or found.r_hat > 1.02:
         return None
     return prevalence, counts / np.maximum(counts.sum(1, keepdims=True), 1), rates, found
 

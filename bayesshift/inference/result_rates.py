@@ -71,7 +71,8 @@ class ResultRates:
         low, high = (np.broadcast_to(end, rates.shape[:2]) for end in self.bounds.T)
         rate = np.where(self.fixed, low, rates[..., 1])
         out = (rate < low) | (rate > high)
-        rate[out] = _truncated_beta(*concentration[out].T[::-1], low[out], high[out], rng)
+        first, second = concentration[out].T
+        rate[out] = _truncated_beta(second, first, low[out], high[out], rng)
         return _both(rate)
 
     def log_density(self, k: int, rates: np.ndarray) -> np.ndarray:

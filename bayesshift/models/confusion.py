@@ -141,7 +141,7 @@ class ConfusionModel(Model):
 
     def _exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
         seen = self._seen(problem, *self._target)
-        return seen and exact_draws(problem, self._evidence, seen, n, rng)
+        return exact_draws(problem, self._evidence, seen, n, rng) if seen else None
 
     def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
         """The counts that the exact model sees, or None where it does not apply."""

@@ -97,7 +97,8 @@ def stated_lesson(sensitivity: Any, specificity: Any) -> Lesson:
     # The moments add a row of the other class to each; here the priors have allowed for unseen errors.
     added = PSEUDO_ROWS / (size + PSEUDO_ROWS)
     mixing = np.array([[1 - added[0], added[0]], [added[1], 1 - added[1]]])
-    weights = np.clip(np.linalg.solve(mixing, rates.mean), 1e-12, 1).ravel()
+    weights = np.clip(np.linalg.solve(mixing, rates.mean), 1e-12, 1)
+    weights = (weights * np.maximum(rates.counts.sum(1, keepdims=True), 1)).ravel()
 
     classes = np.arange(2)
     evidence = ResultEvidence((0,), False, ("0", "1"), rates, classes, classes, 1)
