@@ -30,7 +30,7 @@ def in_sample(problem: Problem) -> Check:
     cut = np.quantile(p.max(1), 0.05, weights=labels.within * share[labels.y] + 1e-300, method="inverted_cdf")
     rates = np.bincount(labels.y, labels.within * (p.max(1) <= cut + 1e-12))
     expected, seen = share @ rates, summary.weights @ (target.max(1) <= cut + 1e-12)
-    pooled = (expected + seen) / 2
+    pooled = min((expected + seen) / 2, 1)
     noise = np.sqrt(
         pooled * (1 - pooled) * (summary.weights @ summary.weights + share**2 @ (1 / labels.size))
     )

@@ -13,7 +13,7 @@ from bayesshift.io.records import record
 
 SCALES = np.append(0, np.geomspace(0.01, 4, 23))
 EDGES = np.append(0.005, np.sqrt(SCALES[1:-1] * SCALES[2:]))  # between neighbouring scales
-NO_DRIFT = 0.8  # the prior chance of none; the rest is log-uniform up to MOST_DRIFT
+NO_DRIFT = 0.9  # the prior chance of none; the rest is log-uniform up to MOST_DRIFT
 MOST_DRIFT = 2.0
 GROUP_PRIOR = 0.5  # the half-normal prior on the drift between groups
 SURPRISE = 0.5  # drift along h is lognormal about the drift that was seen, with this standard deviation

@@ -9,7 +9,7 @@ from bayesshift.formulas.em import maximise
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.records import record
 
-PILOT_SHARE = 0.7  # the rest is uniform, so that h stays informative about a class that seems absent
+PILOT_SHARE = 0.85  # the rest is uniform, so that h stays informative about a class that seems absent
 PSEUDO_ROWS = 1.0
 JITTER = 1e-8
 
