@@ -59,7 +59,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
     answers = [answer.summary.iloc[view.k] for answer in (view, replace(view, post=still))]
     labels = Value("Allowing for drift", "as in the rest of this report"), Value("Assuming no drift")
     top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
-    columns = ["Answer", "", f"Prevalence of {view.name}"]
+    columns = ["Answer", "", "Prevalence"]
     rows: list[list[Any]] = [
         [label, strip(row, top), estimate(row)] for label, row in zip(labels, answers, strict=True)
     ]
@@ -67,7 +67,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
         columns.append("Saving a row")
         for cells, found in zip(rows, (decision, decision.under(still)), strict=True):
             cells.append(cost(found.comparison.loc[decision.baseline], "saving"))
-    return Section(title, [meaning, Grid(columns, rows)])
+    return Section(title, [meaning, Grid(columns, rows, f"For {view.name}, with {view.interval_name}s.")])
 
 
 def next_steps(view: Outlook) -> Section | None:
@@ -90,8 +90,8 @@ def next_steps(view: Outlook) -> Section | None:
     causes = post.uncertainty(ci_prob=view.ci_prob).iloc[view.k]
     source, target, moved = causes / causes.sum()
     text = (
-        f"The interval for {view.name} is {points(width)} wide. Of that doubt, {source:.0%} comes from limited "
-        f"source labels, {target:.0%} from limited target rows and {moved:.0%} from possible drift."
+        f"The interval for {view.name} is {points(width)} wide. Of that doubt, {source:.0%} comes from "
+        f"limited source labels, {target:.0%} from limited target rows and {moved:.0%} from possible drift."
     )
     grid = Grid(
         ["Step", "", "Expected width", "Narrower by"], rows, "The step that narrows it most comes first."
@@ -120,10 +120,12 @@ def card_without_costs(view: Outlook) -> Section:
     """What adapting does for plain accuracy, and with two classes what some common costs would advise."""
     ask = "No costs were given. With them, this report advises an action and says what it saves."
     if view.is_test:
-        table = curves.correction(view)[0]
-        sides = (f"Points to {view.name}", table.iloc[-1]), ("Points away from it", table.iloc[0])
+        table = curves.calibration(view, view.post)
+        sides = (f"A case looks like {view.name}", table.iloc[-1]), ("It does not", table.iloc[0])
         grid = Grid(
-            ["Result", f"Chance of being {view.name}"], [[side, estimate(row)] for side, row in sides], ask
+            ["By its result", Value("Chance that it truly is", view.interval_name)],
+            [[side, estimate(row)] for side, row in sides],
+            ask,
         )
         return Section("What one result means", [grid])
     even = Decision.even(view)
@@ -139,8 +141,8 @@ def card_without_costs(view: Outlook) -> Section:
     rows: list[list[Any]] = []
     for words, ratio in {"¼ of a false alarm": 0.25, "1 false alarm": 1, "4 false alarms": 4}.items():
         case = Decision(even.view, _costs(ratio))
-        rows.append([words, level(1 / (1 + ratio)), case.many(case.workload[0][1])])
-    columns = [f"If missing {view.name} costs", "act from a chance of", "that is, on"]
+        rows.append([words, f"{level(1 / (1 + ratio))} chance", case.many(case.workload[0][1])])
+    columns = [f"If missing {view.name} costs", "act from", "that is, on"]
     return Section("What to do", [text, Grid(columns, rows, ask)])
 
 

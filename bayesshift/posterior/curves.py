@@ -1,6 +1,7 @@
 """The numbers behind the plots, as plain tables. Each is about the class in focus against the rest."""
 
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from bayesshift.inference.prepare import SUMMARY_ROWS
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest, lead
 from bayesshift.posterior.rates import Rates
+
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
 
 MOST_LEVELS = 8  # evidence with no more outcomes than this is drawn outcome by outcome
 MOST_POINTS = 150
@@ -44,9 +48,9 @@ def is_discrete(view: Outlook) -> bool:
     return len(np.unique(log_odds(view, view.rates.log_ratio))) <= MOST_LEVELS
 
 
-def parts(view: Outlook) -> np.ndarray:
+def parts(view: Outlook, rates: Rates) -> np.ndarray:
     """The share (2, B) of the target that each row of the rates stands for: in the class, and outside it."""
-    mass = view.prevalence[:, None] * view.rates.weights()
+    mass = view.prevalence[:, None] * rates.weights()
     return np.stack([mass[view.k], np.delete(mass, view.k, 0).sum(0)])
 
 
@@ -55,7 +59,7 @@ def mixture(view: Outlook) -> pd.DataFrame:
 
     `noise` is how far chance alone may part the target's share from the fitted one.
     """
-    (log_ratio, weights), (own, rest), design = view.crowd, parts(view), view.post._design
+    (log_ratio, weights), (own, rest), design = view.crowd, parts(view, view.rates), view.post._design
     source, target = log_odds(view, view.rates.log_ratio), log_odds(view, log_ratio)
     if is_discrete(view):
         centres = np.unique(source)
@@ -78,7 +82,7 @@ def class_curves(view: Outlook, marks: list[float]) -> pd.DataFrame:
     """Both classes' parts of the target, smoothed, along the unadapted log odds and out to the `marks`."""
     from scipy.ndimage import gaussian_filter1d
 
-    x, mass = log_odds(view, view.rates.log_ratio), parts(view)
+    x, mass = log_odds(view, view.rates.log_ratio), parts(view, view.rates)
     low, high = _reach(x, (mass / (mass.sum(1, keepdims=True) + 1e-300)).sum(0))
     low, high = min([low, *marks]), max([high, *marks])
     edges = low + (high - low) * np.linspace(-0.2, 1.2, 281)
@@ -134,9 +138,9 @@ def correction(view: Outlook) -> tuple[pd.DataFrame, bool]:
     return view.band(p).set_axis(reweight(log_ratio, unadapted)[:, k]), curve
 
 
-def calibration(view: Outlook) -> pd.DataFrame:
+def calibration(view: Outlook, post: "Posterior") -> pd.DataFrame:
     """The class's true share in bins of the evidence, and the mean probability there before and after."""
-    rates, mass, prevalence = view.rates, parts(view), view.sketch.draws.prevalence
+    rates, mass, prevalence = post._rates, parts(view, post._rates), post.draws.prevalence
     x = log_odds(view, rates.log_ratio)
     edges = _quantiles(x, mass, np.arange(1, 8) / 8)
     bins = np.unique(x if is_discrete(view) else edges.searchsorted(x), return_inverse=True)[1]
@@ -144,7 +148,7 @@ def calibration(view: Outlook) -> pd.DataFrame:
     own, rest = against_rest(rates.means(lambda _, rows: member[rows].astype(float)), prevalence, view.k)
     own, rest = prevalence[:, [view.k]] * own, (1 - prevalence[:, [view.k]]) * rest
     table, weights = view.band(own / (own + rest + 1e-300)), mass.sum(0) + 1e-300
-    after = view.sketch._corrector().plug_in(rates.log_ratio)[:, view.k]
+    after = post._corrector().plug_in(rates.log_ratio)[:, view.k]
     for column, p in {"before": expit(x), "after": after}.items():
         table[column] = np.bincount(bins, weights * p) / np.bincount(bins, weights)
     return table
@@ -153,7 +157,7 @@ def calibration(view: Outlook) -> pd.DataFrame:
 def roc(view: Outlook) -> pd.DataFrame:
     """The true positive rate at each false positive rate."""
     x = lead(view.rates.log_ratio, view.k, view.prevalence + 1e-300).round(9)
-    cuts = _quantiles(x, parts(view), np.linspace(0, 1, 60))[::-1]
+    cuts = _quantiles(x, parts(view, view.rates), np.linspace(0, 1, 60))[::-1]
     means = view.rates.means(lambda _, rows: (x[rows, None] > cuts).astype(float))
     found, alarms = (
         np.maximum.accumulate(np.pad(side, ((0, 0), (1, 1)), constant_values=(0, 1)), axis=1)
@@ -167,7 +171,7 @@ def roc(view: Outlook) -> pd.DataFrame:
 def threshold_risk(
     view: Outlook, rates: Rates, table: np.ndarray, acting: int, marks: list[float]
 ) -> pd.DataFrame:
-    """The risk of acting from each corrected probability, with costs (2, 2) or (n, 2, 2) for the rates' rows."""
+    """The risk of acting from each corrected probability. Costs are (2, 2), or (n, 2, 2) by source row."""
     cuts = np.union1d(np.linspace(0, 1, 51), marks)
     p = view.post._corrector().plug_in(rates.log_ratio)[:, view.k]
     table = np.broadcast_to(table, (len(p), 2, 2))

@@ -87,8 +87,9 @@ class Decision:
         """The share (A,) of rows that get each action, and the number of rows if it is known."""
         post, pricing, table = self.view.post, self.pricing, self.table
         rows, summary = self.X, post.problem.summary
-        if rows is None and pricing.costs.columns and not pricing.has_values:
-            rows = post.rows.target if pricing.found_in(post.rows.target) else None
+        in_target = self.view.rows and pricing.costs.columns and pricing.found_in(post.rows.target)
+        if rows is None and (table is None or in_target):
+            rows = post.rows.target
         if rows is not None:
             action = post.decide(rows, self.costs, capacity=self.capacity, positive=self.view.positive).action
             return np.bincount(action.cat.codes, minlength=len(pricing.actions)) / len(action), len(action)
@@ -139,16 +140,16 @@ class Decision:
         rows: list[list[Any]] = []
         for policy, row in table.iterrows():
             cells: list[Any] = [self.label(policy), cost(row, "risk")]
-            if policy == "adapted" or row.saving_lower == row.saving_upper == 0:
-                cells += ["–", "–"]
+            if _alike(row):
+                cells += ["–" if policy == "adapted" else "0", "–"]
             else:
                 cells += [cost(row, "saving"), chance(row.chance_saving)]
             rows.append(cells + ([percent(row.break_even)] if flips else []))
         note = f"Costs and savings are for one row, with {view.interval_name}s."
         if flips:
             note += (
-                f" Break-even is the prevalence of {view.name} at which that policy would cost the same as the "
-                f"adapted rule; the estimate is {percent(view.prevalence[view.k])}."
+                f" Break-even is the prevalence of {view.name} at which that policy would cost the same as "
+                f"the adapted rule; the estimate is {percent(view.prevalence[view.k])}."
             )
         if len(self.pricing.actions) > MOST_FIXED:
             note += f" Of the policies that always take one action, the {MOST_FIXED} cheapest are shown."
@@ -207,22 +208,31 @@ class Decision:
         return f"{f'Of the {rows:,}, those' if rows else 'Those'} {rule}.{strata}"
 
     def _saving(self) -> Value:
-        row, rows = self.comparison.loc[self.baseline], self.workload[1]
+        table, rows, name = self.comparison, self.workload[1], self.view.interval_name
+        row, same = table.loc[self.baseline], ""
         against = "not adapting" if self.threshold is None else "your threshold"
-        if row.saving_lower == row.saving_upper == 0:
-            return Value("Nothing to save", f"Against {against}: both rules make the same decisions.")
-        each, total, name = cost(row, "saving"), cost(row, "saving", rows or 1), self.view.interval_name
-        odds = f"The chance of a saving is {chance(row.chance_saving)}."
+        if _alike(row):  # then what matters is whether the rule beats the best fixed action
+            same = f" These are the same decisions as {against} gives."
+            row = table[2 + (self.threshold is not None) :].iloc[0]
+            label = self.label(row.name).text
+            against = f"the best fixed policy, {label[0].lower()}{label[1:]}"
+            if _alike(row):
+                return Value("No change", same.strip())
+        each, total = cost(row, "saving"), cost(row, "saving", rows or 1)
+        odds = f"The chance of a saving is {chance(row.chance_saving)}.{same}"
         if row.saving <= 0:
             return Value(
                 "No clear saving", f"Against {against}: {each.text} a row ({name} {each.note}). {odds}"
             )
         if rows is None:
             return Value(f"Saves about {each.text} a row", f"Against {against} ({name} {each.note}). {odds}")
-        return Value(
-            f"Saves about {total.text}",
-            f"In total, against {against} ({name} {total.note}). That is {each.text} a row ({each.note}). {odds}",
-        )
+        whole = f"In total, against {against} ({name} {total.note})."
+        return Value(f"Saves about {total.text}", f"{whole} That is {each.text} a row ({each.note}). {odds}")
+
+
+def _alike(row: pd.Series) -> bool:
+    """Whether a policy costs just what the adapted rule does."""
+    return max(abs(row.saving_lower), abs(row.saving_upper)) <= 1e-9 * abs(row.risk)
 
 
 def cost(row: pd.Series, column: str, times: int = 1) -> Value:

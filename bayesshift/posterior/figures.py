@@ -119,7 +119,7 @@ def boundary(decision: Decision) -> Chart:
         table = curves.class_curves(view, cuts[0] + cuts[1])
         return evidence.boundary(table, cuts[0], cuts[1], _name(view), _others(view))
     log_odds = grid.pop("log_odds")
-    grid.index.names = [plain(name, 40) for name in grid.index.names]
+    grid.index.names = [f"Feature {name}" if name.isdigit() else plain(name, 40) for name in grid.index.names]
     if grid.index.nlevels == 2:
         grid = grid.assign(before=log_odds - before, after=log_odds - after)
         return evidence.boundary_in_plane(grid, _name(view), _others(view))
@@ -130,7 +130,7 @@ def boundary(decision: Decision) -> Chart:
 
 
 def calibration(view: Outlook) -> Chart:
-    return evidence.calibration(curves.calibration(view), _name(view))
+    return evidence.calibration(curves.calibration(view, view.sketch), _name(view))
 
 
 def roc(view: Outlook) -> Chart:

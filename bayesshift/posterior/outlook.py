@@ -44,7 +44,7 @@ class Outlook:
 
     @property
     def name(self) -> str:
-        return quoted(self.focus)
+        return quoted(self.focus, 40)
 
     @property
     def ci(self) -> dict[str, Any]:
@@ -101,7 +101,7 @@ class Outlook:
 
     @property
     def quick(self) -> "Posterior":
-        """The posterior for tables of error rates and costs, whose work grows as the square of the classes."""
+        """The posterior for error rates and costs, whose work grows as the square of the classes."""
         return self.post if len(self.prevalence) <= MANY_CLASSES else self.sketch
 
     @cached_property

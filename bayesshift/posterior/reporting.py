@@ -43,6 +43,8 @@ def write_report(
         raise InputError(f"title={title!r} must be some text; leave it out for the usual one.")
     check_report_path(path)
     view = Outlook(post, positive, ci_prob, ci_kind)
+    if threshold is not None and view.named is None:
+        raise InputError("threshold= acts on one class; say which with positive=.")
     decision = None if costs is None else Decision(view, costs, threshold, capacity, X)
     with atomic(path) as temporary:
         html = render(
@@ -61,7 +63,7 @@ def write_report(
 
 
 def check_report_path(path: str | Path) -> None:
-    """Refuse a path that cannot take a report. No table or saved posterior is HTML, so none is overwritten."""
+    """Refuse a path that cannot take a report. No input is HTML, so none can be overwritten."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A {type(path).__name__} is no path; give a file name such as 'report.html'.")
     check_writable(path)

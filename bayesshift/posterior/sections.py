@@ -4,7 +4,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-
 import pandas as pd
 
 from bayesshift import __version__
@@ -15,7 +14,7 @@ from bayesshift.report.words import count, percent, plain, span
 MOST_ON_CARD = 5
 BESIDE = {
     "source": Value("Source rate", "in the labelled data"),
-    "naive": Value("Naive count", "as the uncorrected results say"),
+    "naive": Value("Naive count", "before any correction"),
 }
 QUESTIONS = {
     "mixture": "Is the target a mixture of the source's classes?",
@@ -30,8 +29,8 @@ QUESTIONS = {
     "beta_form": "Does the Beta form fit?",
 }
 METHODS = {
-    "moments": "The prevalence is the mixture of the source's classes that best explains the target. Its interval "
-    "counts the limited labels, the limited target rows and any drift.",
+    "moments": "The prevalence is the mixture of the source's classes that best explains the target. "
+    "Its interval counts the limited labels, the limited target rows and any drift.",
     "joint": "One model of labelled and unlabelled rows together, which relies on the form of the classes.",
     "em": "Expectation-maximisation, repeated over draws of the class parameters and the target's rows.",
     "known": "The prevalence was stated. Only the classes themselves are uncertain.",
@@ -42,7 +41,9 @@ METHODS = {
 def verdict(view: Outlook) -> Verdict:
     checks = view.post.checks
     if failed := [check.message for check in checks if check.passed is False]:
-        return Verdict(False, f"Use with care: {len(failed)} of {count(len(checks), 'check')} failed", failed)
+        blind = any(check.name == "separation" and check.passed is False for check in checks)
+        advice = "Do not rely on this" if blind else "Use with care"
+        return Verdict(False, f"{advice}: {len(failed)} of {count(len(checks), 'check')} failed", failed)
     untested = {check.name: check.message for check in checks if check.passed is None}
     # Labels from the target's own rows leave nothing for the mixture check to find.
     own_rows = view.post.problem.drift.origin == "same rows"
@@ -119,7 +120,8 @@ def prevalence_card(view: Outlook) -> Section:
             f"That is about {batch['mean']:,.0f} of these {view.rows:,} rows "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
-    return Section(f"How common is {view.name}?", blocks)
+    coded = not isinstance(view.focus, str) and len(view.prevalence) == 2  # a bare “1” says nothing
+    return Section(f"How common is {'the positive class, ' * coded}{view.name}?", blocks)
 
 
 def classes(view: Outlook) -> Section | None:
@@ -151,9 +153,9 @@ def method(view: Outlook) -> Section:
         f"{name} {version(name)}" for name in ("PyMC", "ArviZ", "NumPy", "SciPy", "matplotlib")
     )
     facts = {
-        "Assumption": "Each class looks in the target as it did in the source, up to the drift that is allowed for; "
-        "only the classes' shares have changed. A change that just makes one class look like another passes every "
-        "check, and only labelling some target rows reveals it.",
+        "Assumption": "Each class looks in the target as it did in the source, up to the drift that is "
+        "allowed for; only the classes' shares have changed. A change that just makes one class look like "
+        "another can pass every check, and only labelling some target rows reveals it.",
         "Source": source,
         "Method": METHODS[post.method],
         "Intervals": f"Each {view.interval_name} is the {kind} credible interval. One for a prevalence is "

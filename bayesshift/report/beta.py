@@ -11,7 +11,7 @@ from bayesshift.report.words import percent
 
 __all__ = ["beta_calibration", "beta_classes", "beta_roc", "beta_split"]
 
-SCORES = np.linspace(0, 1, 401)[1:-1]
+SCORES = np.sin(np.linspace(0, np.pi / 2, 301)[1:-1]) ** 2  # closest at the ends, where densities are steep
 MOST_DRAWS = 400
 
 
@@ -101,7 +101,7 @@ def _band(draws: np.ndarray) -> pd.DataFrame:
 
 def _top(density: np.ndarray) -> float:
     """A height that shows the whole of a peak, but not of a pole at either end."""
-    return 1.08 * (density[8:-8].max() or 1)
+    return 1.08 * (density[np.abs(SCORES - 0.5) < 0.48].max() or 1)
 
 
 def _beta(a: np.ndarray, b: np.ndarray) -> str:

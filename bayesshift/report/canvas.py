@@ -38,7 +38,11 @@ class Chart(Figure):
         self.axes[0].set_title(literal(heading), loc="left", fontsize=10.5, fontweight="bold", color=INK)
         handles, labels = self.axes[0].get_legend_handles_labels()
         if handles:
-            columns = next(n for n in (3, 2, 1) if n == 1 or _legend_width(labels, n) <= LEGEND_LETTERS)
+            columns = next(
+                n
+                for n in (3 - (len(labels) == 4), 2, 1)
+                if n == 1 or _legend_width(labels, n) <= LEGEND_LETTERS
+            )
             style = {"frameon": False, "fontsize": 9, "columnspacing": 1.2, "handlelength": 1.5}
             self.legend(handles, map(literal, labels), loc="outside lower center", ncols=columns, **style)
         return self

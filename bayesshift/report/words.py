@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-
 from typing import Any
 
 
