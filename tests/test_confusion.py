@@ -213,11 +213,23 @@ def test_intervals_hold_with_many_results_and_few_labels():
     assert held >= stats.binom(trials, 0.95).ppf(1e-4)
 
 
-def test_chains_that_do_not_agree_give_way_to_the_moments():
-    model = bs.ConfusionModel().fit(*rows(np.array([[90, 10], [50, 50], [10, 90]])))
-    post = model.adapt(np.tile([0, 0, 1], 1_000_000), draws=1000)
-    assert post.draws.diagnostics.route != ROUTE
-    assert "separation" in failed(post)
+def test_chains_that_do_not_agree_give_way_to_the_moments(model, monkeypatch):
+    exact = model.adapt(TARGET)
+    monkeypatch.setattr("bayesshift.inference.multinomial.LEAST_ESS", np.inf)
+    post = model.adapt(TARGET)
+    assert post.draws.diagnostics.route != exact.draws.diagnostics.route == ROUTE
+    assert_same(post.draws.prevalence, post.draws.diagnostics.ess / 2, exact.draws.prevalence)
+
+
+def test_both_modes_of_a_doubtful_test_have_their_weight():
+    rng = np.random.default_rng(0)
+    found, false = rng.beta(3, 2, 200_000), rng.beta(8, 14, 200_000)
+    prevalence = (0.4 - false) / (found - false)
+    weights = ((prevalence > 0) & (prevalence < 1)) / np.abs(found - false)
+    post = bs.true_prevalence(4 * 10**8, 10**9, sensitivity="2/3", specificity="13/20")
+    assert post.draws.diagnostics.route == ROUTE
+    ours = np.c_[draws(post), post.idata.posterior["sensitivity"].values.ravel() > 0.4]
+    assert_same(ours, post.draws.diagnostics.ess, np.c_[prevalence, found > 0.4], weights)
 
 
 @pytest.mark.parametrize("drift", [0, None])

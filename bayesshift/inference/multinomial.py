@@ -47,7 +47,10 @@ class Chains:
         """Move every chain; return the prevalence, the rates and the true classes' counts (C, K)."""
         self._shift()
         if len(self.free) and len(self.basis) >= self.basis.shape[1]:
+            self._redraw()
             self._follow_ridge()
+        if len(self.free):
+            self._absorb()
         return self._augment()
 
     def _augment(self) -> tuple[np.ndarray, ...]:
@@ -81,23 +84,36 @@ class Chains:
                 take = self._accept(then - now + by_factor * step)
                 self.prevalence[take], now[take] = new[take], then[take]
 
-    def _follow_ridge(self) -> None:
-        """Change a class's rates, and solve for the prevalence that keeps the apparent rates π T.
+    def _redraw(self) -> None:
+        """Redraw all the rates, and solve for the prevalence that keeps the apparent rates π T.
 
-        Many target rows pin π T down and nothing else, so the posterior is wide in this direction.
+        Many target rows pin π T down and nothing else, so the posterior is wide in this direction. A test
+        that may be worse than chance has a second mode, which no change to one class can reach.
         """
+        rates = self.seen.rates.draw(len(self.prior), self.rng)
+        before, after = self._square(self.rates), self._square(rates)
+        new = np.linalg.solve(after.mT, before.mT @ self.prevalence[..., None])[..., 0]
+        new /= new.sum(1, keepdims=True)
+        gain = self._log_posterior(new, rates) - self._log_posterior(self.prevalence, self.rates)
+        take = self._accept(gain + np.linalg.slogdet(before)[1] - np.linalg.slogdet(after)[1])
+        self.prevalence[take], self.rates[take] = new[take], rates[take]
+
+    def _square(self, rates: np.ndarray) -> np.ndarray:
+        return rates @ self.basis + 1e-14 * np.eye(self.basis.shape[1])
+
+    def _follow_ridge(self) -> None:
+        """The same for one class at a time, which is accepted far more often when there are many."""
         rng, known, count = self.rng, self.seen.rates, len(self.prior)
         now = self._log_posterior(self.prevalence, self.rates)
-        inverse = np.linalg.inv(self.rates @ self.basis + 1e-14 * np.eye(self.basis.shape[1]))
+        inverse = np.linalg.inv(self._square(self.rates))
         fresh = known.draw(count, rng)
         for k in self.free:
             for redraw in (True, False):
                 own = self.rates[:, k]
                 if redraw:
                     change, gain = fresh[:, k] - own, np.zeros(count)
-                else:  # steps as wide as the chains' spread, for a target that contradicts the source
-                    change = np.diff(own[rng.integers(count, size=(2, count))], axis=0)[0]
-                    change *= 10 ** rng.uniform(-1, 0.4, (count, 1))
+                else:  # for a target that contradicts the source, where fresh draws seldom fit
+                    change = self._step(own)
                     gain = known.log_density(k, own + change) - known.log_density(k, own)
                 # One row changes, so the Sherman-Morrison formula gives the solution and the Jacobian.
                 lever = np.einsum("ck,ckl->cl", change @ self.basis, inverse)
@@ -109,6 +125,29 @@ class Chains:
                 take = self._accept(then - now + gain - np.log(np.abs(stretch)))
                 self.prevalence[take], self.rates[take], now[take] = new[take], rates[take], then[take]
                 inverse[take] -= inverse[take, :, k, None] * lever[take, None]
+
+    def _absorb(self) -> None:
+        """The converse: change the prevalence, and let the less certain rates keep π T as it was.
+
+        This needs no inverse, so it serves where the classes look alike, or J is not K.
+        """
+        rng, known = self.rng, self.seen.rates
+        new = self.prevalence + self._step(self.prevalence)
+        give = rng.standard_exponential(new.shape) * ~known.fixed / known.concentration.sum(1)
+        before, after = (np.einsum("ck,ck->c", np.abs(p), give) + 1e-300 for p in (self.prevalence, new))
+        change = np.einsum("ck,ckj->cj", self.prevalence - new, self.rates) / after[:, None]
+        rates = self.rates + give[..., None] * change[:, None]
+        gain = self._log_posterior(new, rates) - self._log_posterior(self.prevalence, self.rates)
+        gain += (rates.shape[2] - 1) * (np.log(before) - np.log(after))
+        for k in self.free:
+            gain += known.log_density(k, rates[:, k]) - known.log_density(k, self.rates[:, k])
+        take = self._accept(gain)
+        self.prevalence[take], self.rates[take] = new[take], rates[take]
+
+    def _step(self, values: np.ndarray) -> np.ndarray:
+        """Symmetric steps (C, F) on several scales, about as wide as the chains' spread."""
+        a, b = values[self.rng.integers(len(values), size=(2, len(values)))]
+        return (a - b) * 10 ** self.rng.uniform(-1, 0.4, (len(values), 1))
 
     def _log_posterior(self, prevalence: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """The prevalence's prior and the target's likelihood, (C,); the rates' own density is left out."""
