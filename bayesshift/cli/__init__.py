@@ -49,7 +49,8 @@ def _run(words: list[str]) -> int:
 
 
 def _say(message: str) -> None:
-    print(f"bayesshift: {printable(message)}", file=sys.stderr)
+    if sys.stderr is not None:  # closed; print would fall back on standard output
+        print(f"bayesshift: {printable(message)}", file=sys.stderr)
 
 
 def _stop(message: str, code: int) -> int:

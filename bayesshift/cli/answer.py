@@ -75,5 +75,5 @@ def _by_row(frame: pd.DataFrame) -> dict[str, dict[str, float | None]]:
 
 
 def _finite(row: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN."""
-    return {name: value if math.isfinite(value) else None for name, value in row.items()}
+    """Keys fit for a program, and no NaN, which JSON lacks."""
+    return {name.replace(" ", "_"): value if math.isfinite(value) else None for name, value in row.items()}

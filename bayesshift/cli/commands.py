@@ -105,12 +105,17 @@ def _fit(args: Namespace) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def _adapt(args: Namespace) -> Posterior:
+def _load(path: str) -> Any:
+    import bayesshift.models.portable  # noqa: F401  # registers the records of a saved classifier
     from bayesshift.loading import load
 
+    return load(path)
+
+
+def _adapt(args: Namespace) -> Posterior:
     if args.target is None and args.prevalence is None and args.prior is None:
         raise InputError("There is nothing to adapt to; give TARGET, --prevalence or --prior.")
-    options, model = _target(args) | given(args, "weights"), load(args.saved)
+    options, model = _target(args) | given(args, "weights"), _load(args.saved)
     if isinstance(model, Posterior):
         raise InputError(
             f"{args.saved} holds a posterior; show it with `bayesshift report`, or save a model with "
@@ -125,9 +130,7 @@ def _adapt(args: Namespace) -> Posterior:
 
 
 def _report(args: Namespace) -> Posterior:
-    from bayesshift.loading import load
-
-    post = load(args.saved)
+    post = _load(args.saved)
     if not isinstance(post, Posterior):
         raise InputError(f"{args.saved} holds a model; use it with `bayesshift adapt`.")
     return post

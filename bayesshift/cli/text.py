@@ -11,6 +11,7 @@ from bayesshift.checks.check import Check
 from bayesshift.cli.wording import as_flags, printable
 
 WIDTH = 100
+_PLAIN_QUOTES = str.maketrans("“”", '""')  # which every console has
 _BESIDE = {"source": "source", "naive": "naive count"}
 _HEADINGS = {"known": "Stated prevalence", "prior": "Prevalence from the prior alone"}
 
@@ -92,7 +93,8 @@ def _differences(answer: dict[str, Any], level: str) -> Iterator[str]:
 def _risk(answer: dict[str, Any], level: str) -> Iterator[str]:
     if not answer["risk"]:
         return
-    amount = amounts(answer["risk"]["adapted"]["risk"])
+    sizes = [abs(row["risk"]) for row in answer["risk"].values()]
+    amount = amounts(max(sizes[0], max(sizes) / 100))  # the adapted rule's, unless that is next to nothing
     yield paragraph(f"Expected cost a row. {answer['costs']}")
     yield table(
         ["policy", "cost", level, "adapted saves", level, "chance that it saves"],
@@ -146,7 +148,7 @@ def _files(files: dict[str, str]) -> Iterator[str]:
 
 def paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(
-        printable(text),
+        printable(text).translate(_PLAIN_QUOTES),
         WIDTH,
         initial_indent=indent,
         subsequent_indent=2 * indent,
