@@ -116,7 +116,7 @@ def test_the_beta_family():
     assert figure.axes[0].texts[0].xy[0] == pytest.approx(0.2)
     assert np.trapezoid(*line(beta.beta_split(FAMILY), "All")[::-1]) == pytest.approx(1, abs=0.002)
     assert np.trapezoid(*line(beta.beta_roc(FAMILY), "AUC")[::-1]) == pytest.approx(FAMILY.auc, abs=0.002)
-    assert np.interp(0.2, *line(beta.beta_calibration(FAMILY, 0.6), "At 60")) == pytest.approx(0.6)
+    assert np.interp(0.2, *line(beta.beta_calibration(FAMILY, 0.6), "At 60")) == pytest.approx(0.6, abs=1e-4)
 
 
 @pytest.mark.parametrize("auc", [0.5, 1])

@@ -178,11 +178,13 @@ def test_edges(model, report, how):
     assert percent(post.summary().loc[1, "mean"]) in report(post, costs=COSTS).first_screen
 
 
-def test_many_classes_with_none_named_and_no_costs(report):
-    post = many(26)
+@pytest.mark.parametrize("k", [3, 32])
+def test_many_classes_with_none_named_and_no_costs(report, k):
+    post = many(k)
     page, means = report(post), post.summary()["mean"]
     assert f"{means.idxmax()} {percent(means.max())}" in page.first_screen and "No costs" in page.first_screen
     assert all(f"{name} {percent(mean)}" in page.text for name, mean in means.items())
+    assert "Assuming no drift" in page.text and ("normal approximation" in page.text) == (k > 30)
 
 
 def test_a_thousand_strata(model, report):

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesshift.formulas.costs import Costs
 from bayesshift.posterior import curves
 from bayesshift.posterior.decision import Decision, cost
-from bayesshift.posterior.outlook import FEW_CLASSES, Outlook
+from bayesshift.posterior.outlook import FEW_CLASSES, MANY_CLASSES, Outlook
 from bayesshift.posterior.sections import estimate, shares_grid, strip
 from bayesshift.report.page import Block, Gallery, Grid, Section, Strip, Value
 from bayesshift.report.words import count, level, percent, points
@@ -50,14 +50,23 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
 
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
-    post, title = view.quick, "With and without drift"
+    post, title = view.post, "With and without drift"
     if post.problem.summary is None or post.problem.drift.origin == "same rows":
         return None
     meaning = "Drift is a change within a class, so that its cases no longer look as they did in the source."
-    if (still := post.without_drift()) is post:
+    row, remark = view.summary.iloc[view.k][["mean", "lower", "upper"]], ""
+    if len(view.prevalence) > MANY_CLASSES and not post.problem.drift.is_none:
+        # Sampling again would take as long as adapting did.
+        ratio = post._design.with_drift(0).width(view.ci_prob) / post._design.width(view.ci_prob)
+        answers, remark = (
+            [row, row["mean"] + ratio[view.k] * (row - row["mean"])],
+            "by a normal approximation",
+        )
+    elif (still := post.without_drift()) is post:
         return Section(title, [f"{meaning} This answer assumes that there is none, so the two are the same."])
-    answers = [answer.summary.iloc[view.k] for answer in (view, replace(view, post=still))]
-    labels = Value("Allowing for drift", "as in the rest of this report"), Value("Assuming no drift")
+    else:
+        answers = [row, replace(view, post=still).summary.iloc[view.k]]
+    labels = Value("Allowing for drift", "as in the rest of this report"), Value("Assuming no drift", remark)
     top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
     columns = ["Answer", "", "Prevalence"]
     rows: list[list[Any]] = [

@@ -200,11 +200,7 @@ class Decision:
             rule = f"whose {chance_of} is at least {percent(self.cut)}"
             if view.post.strata is None and (score := own_score(view, self.boundary)) is not None:
                 rule += f" (a score of about {score:.3g} or more)"
-        strata = (
-            ""
-            if view.post.strata is None or self.X is not None
-            else " Deciding by stratum changes the count."
-        )
+        strata = "" if view.post.strata is None or self.X is not None else " This is one rule for all strata."
         return f"{f'Of the {rows:,}, those' if rows else 'Those'} {rule}.{strata}"
 
     def _saving(self) -> Value:

@@ -105,7 +105,7 @@ def notebook_html(post: "Posterior") -> str:
     return render(
         "notebook",
         title="Posterior",
-        subtitle=sections.subtitle(view),
+        subtitle=f"from {post.model}. Target: {sections.target(view)}.",
         grid=sections.commonest(view, MOST_IN_NOTEBOOK),
         verdict=sections.verdict(view),
     )

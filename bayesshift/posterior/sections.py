@@ -57,12 +57,20 @@ def verdict(view: Outlook) -> Verdict:
 
 
 def subtitle(view: Outlook) -> str:
-    problem, target = view.post.problem, "no rows"
-    if problem.summary:
-        target = count(problem.summary.rows, "row")
-        target += f" in {len(problem.strata.names):,} strata" if problem.strata else ""
-        target += f", {problem.summary.audits:,} of them labelled" if problem.summary.audits else ""
-    return f"Target (the data in question): {target}. Evidence: {view.post.model}."
+    source = "stated classes or error rates"
+    if view.labels:
+        # Weights, and scores that stand in for labels, leave only an effective number of rows.
+        exact = view.labels == len(view.post.problem.source.labels.y)
+        source = count(view.labels, "labelled row") if exact else f"worth {count(view.labels, 'row')}"
+    return f"Target (the data in question): {target(view)}. Source (what was learnt from): {source}."
+
+
+def target(view: Outlook) -> str:
+    summary, strata = view.post.problem.summary, view.post.strata
+    if summary is None:
+        return "no rows"
+    text = count(summary.rows, "row") + ("" if strata is None else f" in {len(strata):,} strata")
+    return text + (f", {summary.audits:,} of them labelled" if summary.audits else "")
 
 
 def shares_grid(
@@ -111,13 +119,15 @@ def prevalence_card(view: Outlook) -> Section:
     if post.problem.summary is None:
         note = "As stated, not estimated." if post.method == "known" else f"From the prior alone; {note}"
     top = max(row.drop("sd").max() * 1.05, 1e-12)
-    lines: list[list[Any]] = [[Value("Estimate", "in the target"), strip(row, top), percent(row["mean"])]]
+    lines: list[list[Any]] = [
+        [Value("Estimate", "in the target's population"), strip(row, top), percent(row["mean"])]
+    ]
     lines += [[label, Strip(row[c] / top, 1, 0, muted=True), percent(row[c])] for c, label in others.items()]
     blocks: list[Block] = [Value(percent(row["mean"]), note), Grid([], lines)]
     if view.rows and view.rows > 1:
         batch = post.summary(batch=True, total=post.strata is not None, **view.ci).iloc[view.k] * view.rows
         blocks.append(
-            f"That is about {batch['mean']:,.0f} of these {view.rows:,} rows "
+            f"Among just these {view.rows:,} rows: about {batch['mean']:,.0f} "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
     coded = not isinstance(view.focus, str) and len(view.prevalence) == 2  # a bare “1” says nothing
@@ -141,14 +151,7 @@ def checks(view: Outlook) -> Section:
 
 def method(view: Outlook) -> Section:
     post, kind = view.post, {"eti": "equal-tailed", "hdi": "shortest"}[view.ci_kind]
-    source = (
-        f"The labelled data, worth {count(view.labels, 'row')}." if view.labels else "Stated, not learnt."
-    )
-    fewer = (
-        ""
-        if view.quick is post
-        else f" Costs, error rates and the answer without drift use {len(view.quick.draws):,}."
-    )
+    fewer = "" if view.quick is post else f" Costs and error rates use {len(view.quick.draws):,}."
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("PyMC", "ArviZ", "NumPy", "SciPy", "matplotlib")
     )
@@ -156,10 +159,10 @@ def method(view: Outlook) -> Section:
         "Assumption": "Each class looks in the target as it did in the source, up to the drift that is "
         "allowed for; only the classes' shares have changed. A change that just makes one class look like "
         "another can pass every check, and only labelling some target rows reveals it.",
-        "Source": source,
+        "Evidence": f"From {post.model}.",
         "Method": METHODS[post.method],
         "Intervals": f"Each {view.interval_name} is the {kind} credible interval. One for a prevalence is "
-        "extended to 0% or 100% where the data point there. Row counts are expected values.",
+        "extended to 0% or 100% where the data point there. ",
         "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }

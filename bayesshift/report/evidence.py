@@ -42,7 +42,7 @@ def mixture(bins: pd.DataFrame, name: str, others: str, discrete: bool) -> Chart
     else:
         _odds_axis(ax)
     in_percent(ax.yaxis)
-    caption = "Dots well beyond the whiskers mean that a class has changed."
+    caption = "Dots far beyond the whiskers show a changed class."
     return chart.titled("The fitted mixture and the target", caption)
 
 
@@ -87,7 +87,7 @@ def boundary(curves: pd.DataFrame, before: list[float], after: list[float], name
 
 def boundary_in_plane(grid: pd.DataFrame, name: str, other: str) -> Chart:
     """`grid` has the densities own and rest, and the margins before and after, indexed by two features."""
-    chart, ax = canvas(*map(str, grid.index.names), height=3.9)
+    chart, ax = canvas(str(grid.index.names[0]), str(grid.index.names[1]), 3.9)
     x, y = (values.to_numpy() for values in grid.index.levels)
     layers = {column: grid[column].to_numpy().reshape(len(x), len(y)).T for column in grid}
     for column, label, color in (("rest", other, GREY), ("own", name, BLUE)):
