@@ -13,6 +13,7 @@ from bayesshift.inference.routes import log_marginal
 
 ROUTE = "Markov chains on the exact multinomial"
 LEAST_ESS = 2.3  # for each chain; one that is stuck gives 1
+MODE_SWEEPS = 80
 MOST_SWEEPS = 400
 MOST_WORK = 4_000_000  # chains times classes times results times sweeps
 
@@ -42,6 +43,10 @@ class Chains:
         solved = (apparent[:, None] @ np.linalg.pinv(self.rates))[:, 0]
         start = np.clip(solved, 0, 1) + rng.random((count, k)) / np.sqrt(seen.results.sum() + 1) / k
         self.prevalence = start / start.sum(1, keepdims=True)
+        # A test that may be worse than chance has two modes, and their weights settle too slowly to notice.
+        if j == k and 0.005 < (np.linalg.slogdet(self.rates)[0] > 0).mean() < 0.995:
+            for _ in range(MODE_SWEEPS):
+                self.sweep(True)
 
     def sweep(self, tune: bool) -> tuple[np.ndarray, ...]:
         """Move every chain; return the prevalence, the rates and the true classes' counts (C, K)."""
