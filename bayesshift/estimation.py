@@ -10,7 +10,6 @@ import pandas as pd
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.inference.prior import Prior
-from bayesshift.inference.sums import stratum_keys
 from bayesshift.io.names import find_column, find_columns, listing, name_key, read_labels
 from bayesshift.io.tables import Table, open_table
 from bayesshift.models.base import Model
@@ -19,7 +18,7 @@ from bayesshift.models.choice import Chooser
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.models.confusion import ConfusionModel
 from bayesshift.models.identifiers import is_identifier
-from bayesshift.models.one_table import Part, adapt_within, selection_weights
+from bayesshift.models.one_table import Part, adapt_within, group_by_stratum, selection_weights
 from bayesshift.models.score import ScoreModel
 from bayesshift.posterior.core import Posterior
 
@@ -181,16 +180,14 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             "estimate, or give those as a second table."
         )
     source, target = Part(table, frame[~blank]), Part(table, frame[blank])
-    if by is not None and fitting["groups"] is None:
-        # Error rates may differ between strata, and the labelled rows show by how much.
-        names = stratum_keys(pd.unique(frame.loc[~blank, find_column(table, by)]))
-        fitting = fitting | {"groups": by if len(set(names)) > 1 else None}
     model = fit(source, **fitting)
     if adapting["audit"] in ("random", "score"):
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])
             model = fit(source, **fitting | {"weights": weights, "exclude": exclude})
+    if by is not None and fitting["groups"] is None:
+        group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
 
 

@@ -7,6 +7,7 @@ A table is a Parquet file of numeric features and a ``label`` column. Naturally 
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,16 @@ def natural_cases(name: str, table: pd.DataFrame, max_source: int = 4_000) -> di
     return cases
 
 
+def unused_rows(table: pd.DataFrame, case: Case, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to `most` rows of each class that a drawn case does not hold, and their class positions."""
+    X, y = _arrays(table)
+    used = {row.tobytes() for part in (case.X_train, case.X_source, case.X_target) for row in part}
+    order = _generator(len(used)).permutation(len(y))
+    order = order[[row.tobytes() not in used for row in X[order]]]
+    rows = np.concatenate([order[y[order] == label][:most] for label in case.classes])
+    return X[rows], np.searchsorted(case.classes, y[rows])
+
+
 def classifier_scores(case: Case, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Score a drawn case with one of `CLASSIFIERS`, fitted once on the case's separate training rows.
 
@@ -182,6 +193,15 @@ def judge(lower: ArrayLike, upper: ArrayLike, truth: ArrayLike) -> dict[str, flo
         "width": float(np.mean(upper - lower)),
         "score": float(np.mean(interval_score(lower, upper, truth))),
     }
+
+
+def judge_posterior(post: Any, truth: ArrayLike) -> dict[str, float]:
+    summary = post.summary()
+    return judge(summary["lower"], summary["upper"], truth)
+
+
+def show(table: pd.DataFrame) -> None:
+    print(table.to_string(float_format="{:.4g}".format), end="\n\n")
 
 
 def summarise(results: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:

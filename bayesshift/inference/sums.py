@@ -99,6 +99,12 @@ def stratum_keys(names: Iterable[Any]) -> np.ndarray:
     return np.array([label_key(name) for name in names], dtype=object)
 
 
+def group_codes(values: np.ndarray) -> np.ndarray:
+    """0 .. G-1, in order of appearance."""
+    codes, names = pd.factorize(values)
+    return pd.factorize(stratum_keys(names))[0][codes]
+
+
 def stratum_codes(values: np.ndarray, names: np.ndarray) -> np.ndarray:
     """The position of each value among `names`, or -1."""
     codes, distinct = pd.factorize(values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesshift.io.names import label_key, match_labels
 from bayesshift.io.tables import Table, numbers
 
 SAMPLE_ROWS = 20_000  # scored in each chunk of the first pass
+SCORED_CELLS = 500_000  # log ratios made at a time in the second
 KEPT_CELLS = 4_000_000  # log ratios held between the passes
 
 
@@ -128,9 +130,12 @@ class Reader:
         return Batch.join(parts), whole
 
     def second_pass[T](self, reduce: Callable[[Batch], T]) -> Iterator[T]:
-        return self.table.map(
-            lambda chunk: reduce(self.read(chunk, None)[0]), self.columns, progress="Scoring the target"
-        )
+        step = SCORED_CELLS // (len(self.classes) + 8)
+
+        def in_pieces(chunk: pd.DataFrame) -> list[T]:
+            return [reduce(self.read(chunk.iloc[i : i + step], None)[0]) for i in range(0, len(chunk), step)]
+
+        return chain.from_iterable(self.table.map(in_pieces, self.columns, progress="Scoring the target"))
 
     def _look(self, chunk: pd.DataFrame) -> tuple[Batch, bool]:
         return self.read(chunk, SAMPLE_ROWS)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.inference.source import Labels
-from bayesshift.inference.sums import stratum_keys
+from bayesshift.inference.sums import group_codes
 from bayesshift.inference.target import read_strata, read_weights
 from bayesshift.io.frames import FrameTable
 from bayesshift.io.names import find_column, find_columns, listing, match_class, quote, read_labels
@@ -79,10 +79,9 @@ def read_source_labels(table: Table, frame: pd.DataFrame, columns: dict[str, Any
         )
     groups = None
     if "groups" in columns:
-        codes, names = pd.factorize(read_strata(table, frame, columns["groups"]))
-        groups = pd.factorize(stratum_keys(names))[0][codes]
+        groups = group_codes(read_strata(table, frame, columns["groups"]))
         if groups.max() == 0:
-            raise InputError(f"groups= names one group, {listing(names)}; drift is learnt from two or more.")
+            raise InputError("groups= names one group; drift is learnt from two or more.")
     return Labels.of(classes, y, weights, groups)
 
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.inference.audits import Selection
-from bayesshift.inference.sums import stratum_keys
-from bayesshift.inference.target import Batch, Reader
+from bayesshift.inference.sums import group_codes
+from bayesshift.inference.target import Batch, Reader, read_strata
 from bayesshift.io.frames import FrameTable
+from bayesshift.io.names import find_column
 from bayesshift.io.tables import Table
 from bayesshift.models.base import Model, draw_count, generator
 from bayesshift.posterior.core import Posterior
@@ -33,8 +34,7 @@ def selection_weights(model: Model, source: Table, target: Table, weights: Any, 
     """Weights that undo the picking of labelled rows by their score; None if they look random."""
     reader = model._reader(target, {"weights": weights, "by": by})
     rows = Batch.join([reader.first_pass()[0], _own_rows(model, reader, source)])
-    codes, names = pd.factorize(rows.stratum)
-    rows = replace(rows, stratum=pd.factorize(stratum_keys(names))[0][codes])
+    rows = replace(rows, stratum=group_codes(rows.stratum))
     selection = Selection.find(rows)
     if selection is None:
         return None
@@ -44,6 +44,17 @@ def selection_weights(model: Model, source: Table, target: Table, weights: Any, 
             "Rows with some scores were never labelled, so nothing is known of them; label a few of those too."
         )
     return result
+
+
+def group_by_stratum(model: Model, source: Table, by: str) -> None:
+    """Error rates may differ between strata, and the labelled rows show by how much.
+
+    This follows the fit because folds must not follow strata: the target's rows come from the same ones.
+    """
+    column, known = find_column(source, by), model.fit_.source
+    groups = group_codes(read_strata(source, source.frame([column]), column))
+    if groups.any():
+        model.fit_ = replace(model.fit_, source=replace(known, labels=replace(known.labels, groups=groups)))
 
 
 def adapt_within(

@@ -1,6 +1,6 @@
 """The state of a posterior, and what it says about the prevalence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,6 +37,9 @@ class PrevalencePosterior:
     model: str  # the model, in words
     model_checks: tuple[Check, ...]
     rows: Rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the caches
 
     @property
     def classes(self) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""The NumPy routes against quadrature, and against NUTS on the PyMC model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import softmax
+
+import bayesshift as bs
+from bayesshift.inference.simplex import exchange
+
+
+@pytest.mark.parametrize("alpha", [(1, 1), (0.05, 0.05), (0.3, 6), (48, 4)])
+@pytest.mark.parametrize(("centre", "sd"), [(0.5, 1e3), (0.02, 0.02), (0.7, 0.1)])
+def test_the_simplex_move_reaches_its_target(alpha, centre, sd, rng):
+    n = 4_000
+    first = rng.uniform(0.01, 0.99, n)
+    second, sides = 1 - first, tuple(np.full(n, float(a)) for a in alpha)
+    for _ in range(150):
+        first, second = exchange(first, second, sides, (centre - first) / sd**2, np.full(n, sd**-2), rng)
+    logit = np.linspace(-400, 400, 400_001)
+    log_t, log_rest = -np.logaddexp(0, -logit), -np.logaddexp(0, logit)
+    density = softmax(alpha[0] * log_t + alpha[1] * log_rest - (np.exp(log_t) - centre) ** 2 / (2 * sd**2))
+    ranks = np.interp(np.log(first) - np.log(second), logit, density.cumsum() - density / 2)
+    assert stats.kstest(ranks, "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("labels", [30, 2_000])
+def test_two_classes_match_quadrature(labels, rows):
+    post = bs.ScoreModel().fit(*rows(labels, [0.5, 0.5])).adapt(rows(3_000, [0.8, 0.2])[0], drift=0.1)
+    classes, target = post.problem.classes, post.problem.target
+    share = np.linspace(0, 1, 20_001)[:, None] * [-1, 1] + [1, 0]
+    variance = (share / target.size + share**2 * (1 / classes.size + 0.01)) @ classes.covariance[:, 0, 0]
+    weights = softmax(stats.norm.logpdf(target.mean[0, 0], share @ classes.mean[:, 0], np.sqrt(variance)))
+    draws = post.draws.batch[:, 1]
+    for level in (0.025, 0.5, 0.975):
+        below = np.mean(draws <= share[weights.cumsum().searchsorted(level), 1])
+        assert abs(below - level) < 4 * np.sqrt(level * (1 - level) / post.draws.diagnostics.ess) + 1e-3
+
+
+def test_the_route_matches_nuts_with_groups_audits_and_three_classes(rows, rng):
+    from bayesshift.inference.backend import pm
+
+    scores, y = rows(900, [1 / 3] * 3)
+    groups = rng.integers(5, size=900)
+    model = bs.ScoreModel().fit(scores + rng.normal(0, 0.2, (5, 3))[groups], y, groups=groups)
+    target, truth = rows(800, [0.6, 0.3, 0.1])
+    labels = np.where(np.arange(800) < 30, truth, np.nan)
+    with model.pymc_model(target, labels=labels):
+        trace = pm.sample(1_000, chains=2, random_seed=0, progressbar=False, target_accept=0.9)
+    slow, quick = model.from_idata(trace), model.adapt(target, labels=labels)
+    error = np.sqrt(1 / slow.draws.diagnostics.ess + 1 / quick.draws.diagnostics.ess)
+    for batch in (False, True):
+        a, b = slow.summary(batch=batch), quick.summary(batch=batch)
+        assert (np.abs(a["mean"] - b["mean"]) < 4 * error * b["sd"]).all()
+        assert (np.abs(np.log(a["sd"] / b["sd"])) < 4 * error).all()
+    assert slow.risk(1 - np.eye(3)).shape == (2, 1_000, 5)
+
+
+def test_a_few_rows_get_the_exact_mixture():
+    model = bs.GaussianModel.from_params(means=[0, 2], covariance=1, prevalence=[0.5, 0.5])
+    x, share = np.array([2.5, 1.8, -0.3]), np.linspace(0, 1, 2_001)
+    weights = softmax(np.log1p(np.outer(share, np.expm1(2 * x - 2))).sum(1))
+    found = model.adapt(x, drift=0).summary().loc[1]
+    assert found["mean"] == pytest.approx(weights @ share, abs=4 * found["sd"] / np.sqrt(4_000))
+
+
+def test_a_rerun_is_the_same_and_another_seed_is_not(rows):
+    model, target = bs.ScoreModel().fit(*rows(200, [0.5, 0.5])), rows(100, [0.5, 0.5])[0]
+    assert model.adapt(target).prevalence.equals(model.adapt(target).prevalence)
+    assert not model.adapt(target).prevalence.equals(model.adapt(target, seed=1).prevalence)
+
+
+def test_poor_sampling_fails_its_check(rows, verdict):
+    post = bs.ScoreModel().fit(*rows(200, [0.5, 0.5])).adapt(rows(100, [0.5, 0.5])[0])
+    stuck = replace(post.draws, diagnostics=replace(post.draws.diagnostics, ess=20))
+    assert verdict(post, "sampler") and not verdict(replace(post, draws=stuck), "sampler")

@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+import bayesshift as bs
+
+COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
+SAVED = Path(__file__).parent / "saved"
+KINDS = {
+    "gaussian": {"model": "gaussian", "features": ["x", "z"]},
+    "trees": {"model": "trees", "features": ["x", "z", "site"]},
+    "own": {"model": LogisticRegression(), "features": ["x", "z"]},
+    "score": {"score": "p", "features": ["z"], "groups": "site"},
+    "beta": {"score": "p", "model": "beta"},
+    "confusion": {"result": "flag"},
+}
+
+
+@pytest.fixture
+def table(rows, rng):
+    def make(n, share):
+        x, y = rows(n, [1 - share, share])
+        frame = pd.DataFrame({"x": x, "z": rng.normal(size=n), "p": expit(2 * x - 2), "flag": x > 1, "y": y})
+        return frame.assign(site=rng.choice(["north", "south"], n), id=[f"person-{i}" for i in range(n)])
+
+    return make
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_file_gives_the_same_answers(kind, table, tmp_path):
+    target = table(150, 0.2)
+    model = bs.fit(table(200, 0.5), label="y", **KINDS[kind])
+    post = model.adapt(target, by="site", draws=200)
+    model.save(tmp_path / "model.nc")
+    post.save(tmp_path / "post.nc")
+    for loaded in (bs.load(tmp_path / "post.nc"), bs.load(tmp_path / "model.nc").adapt(target, by="site", draws=200)):
+        pd.testing.assert_frame_equal(loaded.summary(), post.summary())
+        pd.testing.assert_frame_equal(loaded.decide(target, COSTS), post.decide(target, COSTS))
+        pd.testing.assert_frame_equal(loaded.compare(COSTS), post.compare(COSTS))
+        assert repr(loaded.checks) == repr(post.checks)
+    assert "target_prevalence[1]" in az.summary(az.from_netcdf(tmp_path / "post.nc")).index
+
+
+@pytest.mark.parametrize("model", ["gaussian", "trees"])
+def test_a_file_holds_no_raw_feature_or_id(model, table, tmp_path):
+    source = table(200, 0.5)[["x", "z", "id", "y"]]
+    post = bs.estimate(source, source, label="y", model=model, draws=100)
+    post.save(tmp_path / "post.nc")
+    content, raw = (tmp_path / "post.nc").read_bytes(), source[["x", "z"]].to_numpy().ravel()
+    if model == "trees":  # a tree may split at a value that occurs, though it does not say in which row
+        folds = bs.load(tmp_path / "post.nc").evidence.ensemble.folds
+        raw = np.setdiff1d(raw, np.concatenate([fold.classifier.trees.threshold for fold in folds]))
+    assert b"person-" not in content
+    assert len(raw) > 200 and not any(value.tobytes() in content for value in raw)
+
+
+def test_a_classifier_that_cannot_be_stored_is_refused_and_the_old_file_kept(table, tmp_path):
+    (path := tmp_path / "model.nc").write_text("old")
+    with pytest.raises(bs.InputError, match="safely"):
+        bs.fit(table(100, 0.5), label="y", model=KNeighborsClassifier(), features=["x"]).save(path)
+    assert path.read_text() == "old"
+
+
+def test_damaged_and_newer_files_are_refused(rows, tmp_path):
+    path = tmp_path / "model.nc"
+    bs.ScoreModel().fit(*rows(100, [0.5, 0.5])).save(path)
+    whole = path.read_bytes()
+    with h5py.File(path, "r+") as file:
+        file["bayesshift"].attrs["format_version"] = 99
+    with pytest.raises(bs.InputError, match="upgrade"):
+        bs.load(path)
+    for content in (whole[: len(whole) // 2], whole[:-1], b"", b"a,b\n1,2\n"):
+        path.write_bytes(content)
+        with pytest.raises(bs.InputError, match="cut short"):
+            bs.load(path)
