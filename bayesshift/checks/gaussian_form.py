@@ -31,9 +31,7 @@ class Form:
     def _finding(self) -> str:
         size = f"by {points(self.moved)} on average"
         if self.rejected:
-            return (
-                f"The Gaussian form misfits: recalibration clearly helps, and moves probabilities {size}"
-            )
+            return f"The Gaussian form misfits: recalibration clearly helps, and moves probabilities {size}"
         return f"The Gaussian form fits: recalibration would move probabilities {size}, for no clear gain"
 
     def check(self) -> Check:
