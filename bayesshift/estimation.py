@@ -51,7 +51,7 @@ def fit(
     method: str = "moments",
 ) -> Model:
     """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
-    table = _open(source, label, groups, *_names(exclude))
+    table = _open(source, label, groups, *_names(exclude), *_names(result))
     roles = {"y": find_column(table, label)}
     roles |= {
         role: find_column(table, name)
@@ -68,7 +68,8 @@ def fit(
         column for column in evidence + named if column in roles.values() or name_key(column) in excluded
     ]:
         raise InputError(
-            f"{listing(clash)} cannot be evidence and also the label, group, weight or excluded; choose one role."
+            f"{listing(clash)} cannot be evidence and also the label, group, weight or excluded; choose one "
+            "role."
         )
     candidates = [c for c in table.columns if c not in roles.values() and name_key(c) not in excluded]
     frame = table.frame([*roles.values(), *((evidence + named) or candidates)])
@@ -82,7 +83,7 @@ def fit(
     built = built.chosen if isinstance(built, Chooser) else built
     built._source_rows = built._source_rows and (table, built._source_rows[1])  # costs may name any column
     if skipped:
-        note = f"Nothing was learnt from {listing(skipped)}, taken for IDs or dates; features= chooses the columns."
+        note = f"Nothing was learnt from {listing(skipped)}, taken for IDs or dates; features= overrides."
         built.fit_ = replace(built.fit_, checks=(*built.fit_.checks, Check("columns", True, note)))
     return built
 
@@ -139,8 +140,8 @@ def estimate(
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
     roles = [name for name in (by, labels) if isinstance(name, str)]
-    table = _open(source, label, groups, *roles, *_names(exclude))
-    other = None if target is None else _open(target, label, *roles, *_names(exclude))
+    table = _open(source, label, groups, *roles, *_names(exclude), *_names(result))
+    other = None if target is None else _open(target, label, *roles, *_names(exclude), *_names(result))
     for name in [*_names(exclude), *_names(weights)]:
         if other is None or not _has(other, name):
             find_column(table, name)
@@ -166,9 +167,13 @@ def estimate(
     if audit is not None and labels is None and other is not None:
         labels = label
     own_weights = weights if other is not None and _has(other, weights) else None
-    return fit(table, **fitting).adapt(
-        other, prevalence=prevalence, labels=labels, weights=own_weights, **adapting
-    )
+    fitted = fit(table, **fitting)
+    if other is not None and score is None and result is None:
+        try:
+            fitted.fit_.evidence.columns(other)
+        except InputError as error:
+            raise InputError(f"{error} If only the source has it, name it in exclude=.") from None
+    return fitted.adapt(other, prevalence=prevalence, labels=labels, weights=own_weights, **adapting)
 
 
 def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) -> Posterior:
@@ -176,16 +181,17 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
     blank = read_labels(frame[find_column(table, fitting["label"])])[1] < 0
     if blank.all() or not blank.any():
         raise InputError(
-            f"{'No' if blank.all() else 'Every'} row of {table.name} has a label; leave it blank in just the rows to "
-            "estimate, or give those as a second table."
+            f"{'No' if blank.all() else 'Every'} row of {table.name} has a label; leave it blank in just the "
+            "rows to estimate, or give those as a second table."
         )
-    source, target = Part(table, frame[~blank]), Part(table, frame[blank])
+    source, target = Part(table, frame, ~blank), Part(table, frame, blank)
     model = fit(source, **fitting)
     if adapting["audit"] in ("random", "score"):
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])
-            model = fit(source, **fitting | {"weights": weights, "exclude": exclude})
+            fitting = fitting | {"weights": weights, "exclude": exclude}
+            model = fit(source, **fitting)
     if by is not None and fitting["groups"] is None:
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)

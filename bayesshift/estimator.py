@@ -1,6 +1,5 @@
 """bayesshift as a scikit-learn classifier."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -128,11 +127,6 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         if not keep and hasattr(self, "feature_names_in_"):
             return pd.DataFrame(X, columns=self.feature_names_in_)
         return X
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A fresh copy leaves behind the functions that a posterior caches, which cannot be pickled.
-        state = super().__getstate__()
-        return {name: replace(v) if isinstance(v, Posterior) else v for name, v in state.items()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

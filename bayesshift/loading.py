@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import bayesshift.models.portable  # noqa: F401  (registers the records of a saved classifier)
 from bayesshift.io.archive import read_archive
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel

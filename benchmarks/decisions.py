@@ -31,7 +31,10 @@ def realised_cost(tables, repeats=10):
         posts = {"adapted": model.adapt(pool[target]), "true prevalence": model.adapt(prevalence=truth)}
         posts["unadapted"] = model.adapt(prevalence=[0.5, 0.5])
         actions = {rule: post.decide(pool[target], COSTS).action.cat.codes for rule, post in posts.items()}
-        rows.append({"table": name, "share": share} | {rule: COSTS[y[target], a].mean() for rule, a in actions.items()})
+        rows.append(
+            {"table": name, "share": share}
+            | {rule: COSTS[y[target], a].mean() for rule, a in actions.items()}
+        )
     results = pd.DataFrame(rows).groupby(["table", "share"]).mean()
     cases.show(results.assign(excess=results["adapted"] / results["true prevalence"] - 1))
 
@@ -54,7 +57,15 @@ def forecasts(repeats=40):
         }
         for (more, n), post in later.items():
             forecast, width = now.forecast(**{more: n}).mean(), cases.judge_posterior(post, truth)["width"]
-            rows.append({"classes": k, "more": more, "before": forecast["width"], "forecast": forecast["forecast"], "after": width})
+            rows.append(
+                {
+                    "classes": k,
+                    "more": more,
+                    "before": forecast["width"],
+                    "forecast": forecast["forecast"],
+                    "after": width,
+                }
+            )
     results = pd.DataFrame(rows).assign(error=lambda r: (r.forecast / r.after - 1).abs())
     cases.show(results.groupby(["classes", "more"]).mean())
 

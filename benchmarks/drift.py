@@ -20,12 +20,19 @@ def compare(source, target, groups, y_target, truth, rng, repeats=1, **options):
     """Each way of allowing for drift, on one source and target."""
     plain = bs.fit(source, label="label", **options)
     grouped = bs.fit(source.assign(group=groups), label="label", groups="group", **options)
-    posts = {"drift=0": plain.adapt(target, drift=0), "default": plain.adapt(target), "groups": grouped.adapt(target)}
+    posts = {
+        "drift=0": plain.adapt(target, drift=0),
+        "default": plain.adapt(target),
+        "groups": grouped.adapt(target),
+    }
     rows = [{"method": method} | cases.judge_posterior(post, truth) for method, post in posts.items()]
     for _ in range(repeats):
         picked, labels = rng.choice(len(target), AUDITS, replace=False), np.full(len(target), None)
         labels[picked] = y_target[picked]
-        rows.append({"method": "groups and audits"} | cases.judge_posterior(grouped.adapt(target, labels=labels), truth))
+        rows.append(
+            {"method": "groups and audits"}
+            | cases.judge_posterior(grouped.adapt(target, labels=labels), truth)
+        )
         counts = (y_target[picked, None] == plain.classes_).sum(0)
         ends = beta(counts + 1, AUDITS - counts + len(counts) - 1).ppf([[0.025], [0.975]])
         rows.append({"method": "audits alone"} | cases.judge(*ends, truth))
@@ -37,7 +44,9 @@ def natural(folder):
     rng, parts = np.random.default_rng(0), []
     for name, table in cases.load_tables(folder).items():
         for case in cases.natural_cases(name, table).values():
-            part = compare(*case.frames(), case.groups_source, case.y_target, case.prevalence, rng, repeats=10)
+            part = compare(
+                *case.frames(), case.groups_source, case.y_target, case.prevalence, rng, repeats=10
+            )
             parts.append(part.assign(table=name))
     for by in ("method", ["table", "method"]):
         cases.show(cases.summarise(pd.concat(parts), by))
@@ -52,7 +61,9 @@ KINDS = {
     "both classes, along the score": lambda x, y, rng: x + np.eye(8)[0] * rng.normal(0, 0.3),
     "noisier features": lambda x, y, rng: x + rng.normal(0, rng.uniform(0, 1), x.shape),
     "an irrelevant feature": lambda x, y, rng: x + np.eye(8)[7] * rng.normal(0, 1),
-    "some positives look negative": lambda x, y, rng: x - np.outer(y * (rng.random(len(y)) < rng.uniform(0, 0.4)), 2 * np.eye(8)[0]),
+    "some positives look negative": lambda x, y, rng: (
+        x - np.outer(y * (rng.random(len(y)) < rng.uniform(0, 0.4)), 2 * np.eye(8)[0])
+    ),
 }
 
 
@@ -63,9 +74,16 @@ def simulated(_, repeats=60):
         rng = np.random.default_rng(index)
         share = rng.uniform()
         ys = [(rng.random(n) < p).astype(int) for n, p in [(200, 0.5)] * 6 + [(1_000, share)]]
-        xs = [pd.DataFrame(move(rng.normal(size=(len(y), 8)) + np.outer(y, 2 * np.eye(8)[0]), y, rng)).add_prefix("x") for y in ys]
+        xs = [
+            pd.DataFrame(
+                move(rng.normal(size=(len(y), 8)) + np.outer(y, 2 * np.eye(8)[0]), y, rng)
+            ).add_prefix("x")
+            for y in ys
+        ]
         source = pd.concat(xs[:-1], ignore_index=True).assign(label=np.concatenate(ys[:-1]))
-        part = compare(source, xs[-1], np.repeat(np.arange(6), 200), ys[-1], [1 - share, share], rng, model="gaussian")
+        part = compare(
+            source, xs[-1], np.repeat(np.arange(6), 200), ys[-1], [1 - share, share], rng, model="gaussian"
+        )
         parts.append(part.assign(kind=kind))
     means = pd.concat(parts).groupby(["kind", "method"], sort=False).mean()
     for metric in ("coverage", "width"):
@@ -87,16 +105,32 @@ def strata(_, repeats=30):
         rng = np.random.default_rng(index)
         share, sizes, y = draw(rng), rng.integers(20, 500, 30), np.repeat([0, 1], 500)
         by = np.repeat(np.arange(30), sizes)
-        model, target = bs.ScoreModel().fit(rng.normal(2 * y), y), rng.normal(2 * (rng.random(len(by)) < share[by]))
+        model, target = (
+            bs.ScoreModel().fit(rng.normal(2 * y), y),
+            rng.normal(2 * (rng.random(len(by)) < share[by])),
+        )
         for method, ordered in (("by", False), ("ordered", True)):
             post = model.adapt(target, by=by, ordered=ordered, draws=1_000)
-            found, total, gap = post.summary().xs(1, level="class"), post.summary(total=True).loc[1], post.difference(29, 0).loc[1]
+            found, total, gap = (
+                post.summary().xs(1, level="class"),
+                post.summary(total=True).loc[1],
+                post.difference(29, 0).loc[1],
+            )
             row = {"shape": shape, "method": method} | cases.judge(found.lower, found.upper, share)
             row["total covered"] = total.lower <= sizes @ share / sizes.sum() <= total.upper
             rows.append(row | {"difference covered": gap.lower <= share[29] - share[0] <= gap.upper})
         alone = model.adapt(target[by == index], draws=1_000)
-        rows.append({"shape": shape, "method": "alone"} | cases.judge_posterior(alone, [1 - share[index], share[index]]))
-    cases.show(pd.DataFrame(rows).set_index(["shape", "method"]).astype(float).groupby(level=[0, 1], sort=False).mean())
+        rows.append(
+            {"shape": shape, "method": "alone"}
+            | cases.judge_posterior(alone, [1 - share[index], share[index]])
+        )
+    cases.show(
+        pd.DataFrame(rows)
+        .set_index(["shape", "method"])
+        .astype(float)
+        .groupby(level=[0, 1], sort=False)
+        .mean()
+    )
 
 
 if __name__ == "__main__":

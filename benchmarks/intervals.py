@@ -23,13 +23,20 @@ def failed(post, name):
 def features(tables, repeats):
     """Raw features through `bs.estimate`'s own choice of model, and through shared Gaussians."""
     rows = []
-    for (name, table), regime, index in itertools.product(tables.items(), cases.REGIMES, range(repeats or 13)):
+    for (name, table), regime, index in itertools.product(
+        tables.items(), cases.REGIMES, range(repeats or 13)
+    ):
         case = cases.draw_case(name, table, regime, 1_000 + index)
         source, target = case.frames()
         chosen, gaussian = (bs.fit(source, label="label", model=model) for model in (None, "gaussian"))
         posts = {"default": chosen.adapt(target), "drift=0": chosen.adapt(target, drift=0, draws=2_000)}
         for method, post in (posts | {"gaussian": gaussian.adapt(target, draws=2_000)}).items():
-            key = {"method": method, "regime": regime, "table": name, "mixture fails": failed(post, "mixture")}
+            key = {
+                "method": method,
+                "regime": regime,
+                "table": name,
+                "mixture fails": failed(post, "mixture"),
+            }
             rows.append(key | cases.judge_posterior(post, case.prevalence))
     results = pd.DataFrame(rows)
     for by in ("method", ["method", "regime"]):
@@ -70,7 +77,9 @@ def scores(tables, repeats):
     results["log loss less EM's"] = results["log loss"] - results["log loss, EM"]
     others = results.columns.difference(["classes", "regime", "classifier", "all", "coverage", "width"])
     cases.show(results[others].astype(float).agg(["count", "mean", "sem"]).T)
-    cases.show(results.groupby(["classes", "classifier"])[["log loss", "log loss, EM", "risk covered"]].mean())
+    cases.show(
+        results.groupby(["classes", "classifier"])[["log loss", "log loss, EM", "risk covered"]].mean()
+    )
 
 
 def em_after_temperature_scaling(source, y, target):
@@ -109,13 +118,19 @@ def hard(tables, repeats):
         }.items():
             room = np.min(0.8 * np.bincount(pool_y) / np.maximum(truth, 1e-9))
             counts = rng.multinomial(min(n, int(room)), truth)
-            picked = np.concatenate([rng.permutation(np.flatnonzero(pool_y == j))[:c] for j, c in enumerate(counts)])
+            picked = np.concatenate(
+                [rng.permutation(np.flatnonzero(pool_y == j))[:c] for j, c in enumerate(counts)]
+            )
             post = bs.ScoreModel().fit(own, own_y).adapt(target[picked], draws=2_000)
             row = {"case": kind, "classes": "2" if k == 2 else "3+"} | cases.judge_posterior(post, truth)
             rows.append(row)
             if kind == "most classes absent":
                 found = post.summary().iloc[present]
-                rows.append(row | {"case": "the same, present classes only"} | cases.judge(found.lower, found.upper, truth[present]))
+                rows.append(
+                    row
+                    | {"case": "the same, present classes only"}
+                    | cases.judge(found.lower, found.upper, truth[present])
+                )
     cases.show(cases.summarise(pd.DataFrame(rows).sort_values(["case", "classes"]), ["case", "classes"]))
 
 
@@ -138,7 +153,11 @@ def new_class(tables, repeats):
         }
         rows.append({"table": name} | {kind: failed(post, "mixture") for kind, post in posts.items()})
     results = pd.DataFrame(rows)
-    cases.show(pd.concat([results, results.assign(table=f"all {len(rows)} cases")]).groupby("table", sort=False).mean())
+    cases.show(
+        pd.concat([results, results.assign(table=f"all {len(rows)} cases")])
+        .groupby("table", sort=False)
+        .mean()
+    )
 
 
 def bound(_, repeats):

@@ -55,23 +55,40 @@ def cold(folder, _):
         "importing those, pymc and arviz": [sys.executable, "-c", f"import {used}, pymc, arviz"],
         "estimate, features": [*estimate, "--exclude", "score"],
         "estimate, scores": [*estimate, "--score", "score"],
-        "estimate, scores, with a report": [*estimate, "--score", "score", "--report", folder / "report.html"],
+        "estimate, scores, with a report": [
+            *estimate,
+            "--score",
+            "score",
+            "--report",
+            folder / "report.html",
+        ],
         "counts": [*COMMAND, "counts", 50, 3330, "--sensitivity", "103/122", "--specificity", "399/401"],
         "demo": [*COMMAND, "demo", "--report", folder / "report.html"],
     }
-    cases.show(pd.Series({name: best(lambda c=c: run(*c)) for name, c in commands.items()}).to_frame("seconds"))
+    cases.show(
+        pd.Series({name: best(lambda c=c: run(*c)) for name, c in commands.items()}).to_frame("seconds")
+    )
 
 
 def rows(folder, _):
     """A million rows of two classes; 1,000 strata of 200 rows; a report on 10,000 rows."""
     source, target, found = table(2_000), table(1_000_000, share=[0.8, 0.2]), {}
-    for name, options in {"scores": {"score": "score"}, "Gaussian": {"model": "gaussian", "exclude": "score"}}.items():
+    for name, options in {
+        "scores": {"score": "score"},
+        "Gaussian": {"model": "gaussian", "exclude": "score"},
+    }.items():
         model = bs.fit(source, label="y", **options)
-        post, fixed, evidence = model.adapt(target[:5_000]), model.adapt(prevalence=[0.8, 0.2]), model.fit_.evidence
+        post, fixed, evidence = (
+            model.adapt(target[:5_000]),
+            model.adapt(prevalence=[0.8, 0.2]),
+            model.fit_.evidence,
+        )
         columns = target[list(target.filter(like="score" if name == "scores" else "x"))].to_numpy()
 
         def plug_in(evidence=evidence, columns=columns):
-            return bs.correct(expit(np.diff(evidence.log_ratio(evidence.scores(columns)))[:, 0]), source=0.5, target=0.2)
+            return bs.correct(
+                expit(np.diff(evidence.log_ratio(evidence.scores(columns)))[:, 0]), source=0.5, target=0.2
+            )
 
         calls = {
             "adapt": lambda m=model: m.adapt(target),
@@ -86,7 +103,9 @@ def rows(folder, _):
     strata = best(lambda: model.adapt(target[:200_000], by=np.arange(200_000) % 1_000).summary(), 1)
     post = model.adapt(target[:10_000])
     first = best(lambda: post.report(report, costs=COSTS), 1)
-    print(f"1,000 strata: {strata:.2f} s. First report: {first:.2f} s, {report.stat().st_size / 1e6:.2f} MB.\n")
+    print(
+        f"1,000 strata: {strata:.2f} s. First report: {first:.2f} s, {report.stat().st_size / 1e6:.2f} MB.\n"
+    )
 
 
 STREAM = """
@@ -109,7 +128,11 @@ def stream(folder, most):
             for _ in range(n // 10**6):
                 writer.write_table(pa.Table.from_pandas(table(10**6, k, 3)[names], preserve_index=False))
         found[k, n] = map(float, run(sys.executable, "-c", STREAM, folder / "model.nc", path).split())
-    cases.show(pd.DataFrame({key: list(v) for key, v in found.items()}, ["adapt, s", "pyarrow's read, s", "peak GB"]).T)
+    cases.show(
+        pd.DataFrame(
+            {key: list(v) for key, v in found.items()}, ["adapt, s", "pyarrow's read, s", "peak GB"]
+        ).T
+    )
 
 
 def growth(folder, _):

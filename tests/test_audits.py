@@ -21,7 +21,9 @@ def test_random_audits_sharpen_and_are_counted_once(rows):
     assert np.allclose(post.batch_prevalence.sel({"class": 1}), y.mean())
 
 
-@pytest.mark.parametrize("rates", [(0.05, 0.05), (0.02, 0.4), (0, 0.6)], ids=["random", "mostly flagged", "only flagged"])
+@pytest.mark.parametrize(
+    "rates", [(0.05, 0.05), (0.02, 0.4), (0, 0.6)], ids=["random", "mostly flagged", "only flagged"]
+)
 def test_audits_cover_however_scores_pick_them(rates, rows, rng, covers):
     hits = []
     for _ in range(50):
@@ -34,7 +36,9 @@ def test_audits_cover_however_scores_pick_them(rates, rows, rng, covers):
 
 def test_a_sample_that_is_not_random_is_noticed_and_corrected(rows, rng, verdict, holds):
     model, (target, y) = bs.ScoreModel().fit(*rows(200, [0.5, 0.5])), rows(3_000, [0.8, 0.2])
-    post = model.adapt(target, labels=audited(y, rng.random(3_000) < np.where(target > 1, 0.5, 0.03)), audit="random")
+    post = model.adapt(
+        target, labels=audited(y, rng.random(3_000) < np.where(target > 1, 0.5, 0.03)), audit="random"
+    )
     assert verdict(post, "audit_selection") is False and holds(post, [0.8, 0.2])
 
 
@@ -51,7 +55,9 @@ def test_audits_correct_a_drifted_target(rows, holds, verdict):
 def test_one_table_with_mostly_blank_labels(kind, audit, rows, rng, holds):
     scores, y = rows(6_000, [0.7, 0.3], 1.5)
     rate = np.where(scores > 1, 0.3, 0.04) if audit == "score" else 0.05
-    table = pd.DataFrame({"judge": scores if kind == "score" else scores > 1, "human": audited(y, rng.random(6_000) < rate)})
+    table = pd.DataFrame(
+        {"judge": scores if kind == "score" else scores > 1, "human": audited(y, rng.random(6_000) < rate)}
+    )
     post = bs.estimate(table, label="human", audit=audit, **{kind: "judge"})
     assert holds(post, [0.7, 0.3])
     if audit == "random":
@@ -60,7 +66,9 @@ def test_one_table_with_mostly_blank_labels(kind, audit, rows, rng, holds):
 
 def test_one_table_asks_why_labelled_rows_differ(rows, rng):
     scores, y = rows(3_000, [0.7, 0.3])
-    table = pd.DataFrame({"judge": scores > 1, "human": audited(y, rng.random(3_000) < np.where(scores > 1, 0.3, 0.03))})
+    table = pd.DataFrame(
+        {"judge": scores > 1, "human": audited(y, rng.random(3_000) < np.where(scores > 1, 0.3, 0.03))}
+    )
     with pytest.raises(bs.InputError, match="audit='score'"):
         bs.estimate(table, label="human", result="judge")
 

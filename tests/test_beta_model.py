@@ -107,7 +107,9 @@ def test_calibrated_scores_that_are_not_beta_are_noticed():
     assert_near(draws_of(post, "source_prevalence"), [0.7, 0.3])
 
 
-@pytest.mark.parametrize(("family", "decimals"), [(bs.BetaFamily(0.3, 0.7), 2), (bs.BetaFamily(0.05, 0.05), 20)])
+@pytest.mark.parametrize(
+    ("family", "decimals"), [(bs.BetaFamily(0.3, 0.7), 2), (bs.BetaFamily(0.05, 0.05), 20)]
+)
 def test_scores_of_exactly_0_and_1(family, decimals):
     scores, y = family.sample(3000)
     target = family.sample(1000, prevalence=0.8, seed=1)[0].round(decimals)

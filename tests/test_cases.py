@@ -146,8 +146,7 @@ def unshifted(p):
 def test_cost_rows_are_the_truth():
     p, costs = np.array([0.02, 0.08, 0.10, 0.95]), bs.Costs([[0, 1], [10, 0]])
     p = np.column_stack([1 - p, p])
-    actions = costs.actions([0, 1], 1)
-    assert unshifted(p).decide(p, costs)["action"].tolist() == [actions[a] for a in (0, 0, 1, 1)]
+    assert unshifted(p).decide(p, costs)["action"].tolist() == [0, 0, 1, 1]
     assert costs.threshold == pytest.approx(1 / 11)
 
 
@@ -156,5 +155,5 @@ def test_the_least_likely_class_can_be_the_best_action():
     post, costs = unshifted(p), bs.Costs(matrix)
     np.testing.assert_allclose(post.predict_proba(p) @ matrix, [[2.3, 2.5, 0.8]])
     decision = post.decide(p, costs).iloc[0]
-    assert decision["action"] == costs.actions([0, 1, 2])[2]
+    assert decision["action"] == 2
     assert decision["expected_loss"] == pytest.approx(0.8)

@@ -14,7 +14,9 @@ def case(rows, rng):
 
     def frame(n, share):
         scores, y = rows(n, [1 - share, share])
-        return pd.DataFrame({"s": scores, "value": rng.exponential(np.where(y, 3, 30)), "y": y}, 10 + np.arange(n))
+        return pd.DataFrame(
+            {"s": scores, "value": rng.exponential(np.where(y, 3, 30)), "y": y}, 10 + np.arange(n)
+        )
 
     source, target = frame(4_000, 0.5), frame(6_000, 0.1)
     return bs.estimate(source, target, label="y", score="s", drift=0), source, target
@@ -61,7 +63,9 @@ def test_a_capacity_goes_to_the_rows_that_gain_most(case):
     assert decided.index.equals(target.index)
     assert set(decided.index[decided.action == "act"]) == set(target.s.nlargest(200).index)
     cut = target.s.nlargest(200).min()
-    assert near(post.risk(COSTS, capacity=200).sel(policy="adapted"), 0.9 * norm.sf(cut) + 0.4 * norm.cdf(cut - 2))
+    assert near(
+        post.risk(COSTS, capacity=200).sel(policy="adapted"), 0.9 * norm.sf(cut) + 0.4 * norm.cdf(cut - 2)
+    )
     assert post.decide(target, COSTS, capacity=10**6).equals(post.decide(target, COSTS))
     assert (post.decide(target, COSTS, capacity=0).action == "do not act").all()
 
@@ -93,7 +97,9 @@ def test_the_forecast_comes_true(rows):
     later = {
         ("source_labels", 1_800): bs.ScoreModel().fit(scores, y).adapt(target[:400], drift=0),
         ("target_rows", 3_600): model.adapt(target, drift=0),
-        ("audits", 200): model.adapt(target[:400], labels=np.where(np.arange(400) < 200, truth[:400], np.nan), drift=0),
+        ("audits", 200): model.adapt(
+            target[:400], labels=np.where(np.arange(400) < 200, truth[:400], np.nan), drift=0
+        ),
     }
     for (more, n), post in later.items():
         # The forecast rests on variances from 100 rows a class, whose roots are good to about 10%.

@@ -60,13 +60,18 @@ def test_drift_reaches_rows_and_risk(rows):
     for options in ({"X": target}, {"prevalence": [0.7, 0.3]}):
         still, moved = (model.adapt(**options, drift=drift) for drift in (0, 0.3))
         assert np.ptp(moved.predict_interval([1.4])[0, 1]) > 1.5 * np.ptp(still.predict_interval([1.4])[0, 1])
-        assert moved.risk(costs).sel(policy="adapted").std() > 1.5 * still.risk(costs).sel(policy="adapted").std()
+        assert (
+            moved.risk(costs).sel(policy="adapted").std()
+            > 1.5 * still.risk(costs).sel(policy="adapted").std()
+        )
 
 
 def test_one_binary_result_says_that_it_cannot_reveal_drift(rows):
     scores, y = rows(300, [0.5, 0.5])
     post = bs.ConfusionModel().fit(scores > 1, y).adapt(scores > 1)
-    assert any(check.passed is None and "Nothing here can reveal drift" in check.message for check in post.checks)
+    assert any(
+        check.passed is None and "Nothing here can reveal drift" in check.message for check in post.checks
+    )
 
 
 def test_groups_need_two_names(rows):

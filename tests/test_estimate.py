@@ -15,7 +15,9 @@ def table(rng):
     def make(n, share, gap=1.5):
         y = rng.random(n) < share
         frame = pd.DataFrame({"a": rng.normal(gap * y), "b": rng.normal(size=n)})
-        return frame.assign(plan=np.where(rng.random(n) < 0.3 + 0.2 * gap * y, "gold", "basic"), y=np.where(y, "yes", "no"))
+        return frame.assign(
+            plan=np.where(rng.random(n) < 0.3 + 0.2 * gap * y, "gold", "basic"), y=np.where(y, "yes", "no")
+        )
 
     return make
 
@@ -66,7 +68,9 @@ def test_a_pipeline_gets_the_columns_as_they_are(table, holds):
 def test_ids_and_a_leftover_label_teach_nothing(ids, table):
     source, target = table(400, 0.5).sort_values("y"), table(400, 0.2)
     plain = bs.estimate(source, target.drop(columns="y"), label="y")
-    assert bs.estimate(source.assign(**ids), target.assign(y="yes"), label="y").prevalence.equals(plain.prevalence)
+    assert bs.estimate(source.assign(**ids), target.assign(y="yes"), label="y").prevalence.equals(
+        plain.prevalence
+    )
 
 
 def test_paths_give_the_frames_result(table, tmp_path):
@@ -74,7 +78,9 @@ def test_paths_give_the_frames_result(table, tmp_path):
     source.to_csv(tmp_path / "s.csv", index=False, sep=";", decimal=",")
     target[["plan", "b", "a"]].rename(columns=str.upper).to_parquet(tmp_path / "t.parquet")
     from_files = bs.estimate(tmp_path / "s.csv", tmp_path / "t.parquet", label="Y")
-    np.testing.assert_allclose(from_files.summary(), bs.estimate(source, target, label="y").summary(), atol=1e-9)
+    np.testing.assert_allclose(
+        from_files.summary(), bs.estimate(source, target, label="y").summary(), atol=1e-9
+    )
 
 
 def test_a_class_of_one_row_gives_a_wide_answer(table):

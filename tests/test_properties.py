@@ -41,7 +41,9 @@ def test_reordering_and_rescaling_features(seed, k, powers):
     source, y, target, rng = tables(seed, k)
     moved = [(part + 5) * 10.0 ** np.array(powers) for part in (source, target)]
     moved = [part.iloc[:, rng.permutation(4)] for part in moved]
-    assert_same(bs.GaussianModel().fit(source, y).adapt(target), bs.GaussianModel().fit(moved[0], y).adapt(moved[1]))
+    assert_same(
+        bs.GaussianModel().fit(source, y).adapt(target), bs.GaussianModel().fit(moved[0], y).adapt(moved[1])
+    )
 
 
 @quick

@@ -88,7 +88,7 @@ def test_the_first_screen_agrees_with_the_posterior(post, report):
         f"{row.naive:.1%}",
         "at least 20.0%",
         f"{saving.saving:.3f} a row ({saving.saving_lower:.3f} to {saving.saving_upper:.3f})",
-        COSTS.describe(post.classes, 1),
+        COSTS.describe(["y = 0", "y = 1"], 1),
     ):
         assert said in page.first_screen
     assert page.number("Saves about") == pytest.approx(10_000 * saving.saving, rel=0.005)
@@ -115,7 +115,7 @@ def test_options_reach_the_page(post, report):
     # Any rule fills so few places with the same rows, so the saving is against doing nothing.
     assert "same decisions as your threshold" in page.first_screen and "never act" in page.first_screen
     assert "against your threshold" in report(post, costs=COSTS, threshold=0.5).first_screen
-    assert "How common is the positive class, “0”?" in report(post, positive=0).text
+    assert "How common is “y = 0”?" in report(post, positive=0).text
 
 
 @pytest.mark.parametrize("where", ["column", "source values", "target values", "X"])

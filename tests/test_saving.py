@@ -40,7 +40,10 @@ def test_a_loaded_file_gives_the_same_answers(kind, table, tmp_path):
     post = model.adapt(target, by="site", draws=200)
     model.save(tmp_path / "model.nc")
     post.save(tmp_path / "post.nc")
-    for loaded in (bs.load(tmp_path / "post.nc"), bs.load(tmp_path / "model.nc").adapt(target, by="site", draws=200)):
+    for loaded in (
+        bs.load(tmp_path / "post.nc"),
+        bs.load(tmp_path / "model.nc").adapt(target, by="site", draws=200),
+    ):
         pd.testing.assert_frame_equal(loaded.summary(), post.summary())
         pd.testing.assert_frame_equal(loaded.decide(target, COSTS), post.decide(target, COSTS))
         pd.testing.assert_frame_equal(loaded.compare(COSTS), post.compare(COSTS))
@@ -66,6 +69,19 @@ def test_a_classifier_that_cannot_be_stored_is_refused_and_the_old_file_kept(tab
     with pytest.raises(bs.InputError, match="safely"):
         bs.fit(table(100, 0.5), label="y", model=KNeighborsClassifier(), features=["x"]).save(path)
     assert path.read_text() == "old"
+
+
+def test_saving_over_a_file_that_arviz_has_open(tmp_path):
+    first, second = (bs.true_prevalence(k, 1_000, sensitivity=0.9, specificity=0.99) for k in (100, 500))
+    first.save(tmp_path / "post.nc")
+    with az.from_netcdf(tmp_path / "post.nc"):
+        second.save(tmp_path / "post.nc")
+        assert bs.load(tmp_path / "post.nc").prevalence.equals(second.prevalence)
+
+
+def test_a_table_is_never_saved_over(rows, tmp_path):
+    with pytest.raises(bs.InputError, match=r"ends in \.nc"):
+        bs.ScoreModel().fit(*rows(100, [0.5, 0.5])).save(tmp_path / "source.csv")
 
 
 def test_damaged_and_newer_files_are_refused(rows, tmp_path):

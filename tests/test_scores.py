@@ -41,7 +41,9 @@ def test_row_and_risk_intervals_cover(rows, covers):
         row_hits.append(lower <= expit(1 + np.log(0.25)) <= upper)
         cut = grid[(post.decide(grid, costs).action == "act").to_numpy().argmax()]
         found = post.compare(costs).loc["adapted"]
-        risk_hits.append(found.risk_lower <= 0.8 * norm.sf(cut) + 0.2 * 4 * norm.cdf(cut - 2) <= found.risk_upper)
+        risk_hits.append(
+            found.risk_lower <= 0.8 * norm.sf(cut) + 0.2 * 4 * norm.cdf(cut - 2) <= found.risk_upper
+        )
     assert covers(row_hits) and covers(risk_hits)
 
 
@@ -58,7 +60,9 @@ def test_score_columns_align_by_class_name(rows, holds):
     (scores, y), target = rows(600, [1 / 3] * 3), rows(600, [0.7, 0.2, 0.1])[0]
     names = np.array(["a", "b", "c"])
     source, target = (pd.DataFrame(part, columns=names) for part in (scores, target))
-    assert holds(bs.ScoreModel().fit(source[["c", "a", "b"]], names[y]).adapt(target[["b", "c", "a"]]), [0.7, 0.2, 0.1])
+    assert holds(
+        bs.ScoreModel().fit(source[["c", "a", "b"]], names[y]).adapt(target[["b", "c", "a"]]), [0.7, 0.2, 0.1]
+    )
 
 
 def test_a_single_score_needs_to_know_its_class(rows):
@@ -66,7 +70,9 @@ def test_a_single_score_needs_to_know_its_class(rows):
     names = np.array(["no_disease", "disease"])[y]
     with pytest.raises(bs.InputError, match="positive="):
         bs.ScoreModel().fit(scores, names)
-    assert bs.ScoreModel().fit(scores, names, positive="disease").adapt(scores).predict_proba([4.0])[0, 0] > 0.9
+    assert (
+        bs.ScoreModel().fit(scores, names, positive="disease").adapt(scores).predict_proba([4.0])[0, 0] > 0.9
+    )
 
 
 def test_scores_on_another_scale_are_refused(rows):
@@ -78,9 +84,13 @@ def test_scores_on_another_scale_are_refused(rows):
 def test_trained_prevalence_is_what_unadapted_assumes(rows):
     scores, y = rows(2_000, [0.9, 0.1])
     p = expit(2 * scores - 2)
-    post = bs.ScoreModel(trained_prevalence=[0.5, 0.5]).fit(p, y).adapt(p)
-    assert post.summary().loc[1, "naive"] == pytest.approx(np.mean(p > 0.5), abs=0.04)
-    assert bs.ScoreModel().fit(p, y).adapt(p).summary().loc[1, "naive"] < 0.1
+    told, untold = (bs.ScoreModel(trained_prevalence=t).fit(p, y).adapt(p) for t in ([0.5, 0.5], None))
+    costs = bs.Costs.binary(false_positive=1, false_negative=1)
+    assert (
+        told.summary().loc[1, "naive"] == untold.summary().loc[1, "naive"] == pytest.approx(np.mean(p >= 0.5))
+    )
+    assert told.compare(costs).loc["unadapted", "risk"] == pytest.approx(np.mean((p >= 0.5) != y), abs=0.03)
+    assert untold.compare(costs).loc["unadapted", "risk"] < 0.1
 
 
 def test_constant_scores_give_the_prior_back(verdict):
@@ -97,7 +107,9 @@ def test_in_sample_scores_are_noticed(verdict):
         (forest.predict_proba(X), False),
         (cross_val_predict(forest, X, y, method="predict_proba"), True),
     ):
-        assert verdict(bs.ScoreModel().fit(scores, y).adapt(forest.predict_proba(target)), "in_sample") is passed
+        assert (
+            verdict(bs.ScoreModel().fit(scores, y).adapt(forest.predict_proba(target)), "in_sample") is passed
+        )
 
 
 def test_many_rows_are_interpolated_without_loss(rows):

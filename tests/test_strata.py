@@ -14,7 +14,9 @@ def model(rows):
 def table(rng):
     def make(shares, size):
         by = np.repeat(list(shares), size)
-        return pd.DataFrame({"s": rng.normal(2 * (rng.random(len(by)) < np.repeat(list(shares.values()), size))), "by": by})
+        return pd.DataFrame(
+            {"s": rng.normal(2 * (rng.random(len(by)) < np.repeat(list(shares.values()), size))), "by": by}
+        )
 
     return make
 
@@ -30,7 +32,9 @@ def test_each_stratum_gets_a_prevalence_and_they_share_the_sources_error(model, 
 def test_the_total_follows_the_population(model, table, holds):
     target = table({"north": 0.1, "south": 0.7}, 2_000)
     assert holds(model.adapt(target, by="by"), [0.6, 0.4], total=True)
-    assert holds(model.adapt(target, by="by", population={"south": 1e5, "north": 9e5}), [0.84, 0.16], total=True)
+    assert holds(
+        model.adapt(target, by="by", population={"south": 1e5, "north": 9e5}), [0.84, 0.16], total=True
+    )
     with pytest.raises(bs.InputError, match="one size for each"):
         model.adapt(target, by="by", population={"north": 1})
 
@@ -38,7 +42,9 @@ def test_the_total_follows_the_population(model, table, holds):
 def test_small_strata_borrow_strength_and_periods_more(model, table):
     target = table({week: 0.1 + 0.015 * week for week in range(40)}, 40)
     alone = model.adapt(target[target.by == 20]).summary().loc[1, "sd"]
-    pooled, smooth = (model.adapt(target, by="by", ordered=o).summary().loc[(20, 1), "sd"] for o in (False, True))
+    pooled, smooth = (
+        model.adapt(target, by="by", ordered=o).summary().loc[(20, 1), "sd"] for o in (False, True)
+    )
     assert smooth < pooled < alone
 
 
@@ -74,7 +80,11 @@ def test_periods_are_in_time_order_or_refused(names, ordered, expected, model, t
 def test_three_classes_and_a_stratum_of_one_row(rows, holds):
     shares = [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.3, 0.3, 0.4]]
     target = np.vstack([rows(n, share)[0] for n, share in zip((500, 500, 1), shares, strict=True)])
-    post = bs.ScoreModel().fit(*rows(600, [1 / 3] * 3)).adapt(target, by=np.repeat([0, 1, 2], (500, 500, 1)), draws=1_000)
+    post = (
+        bs.ScoreModel()
+        .fit(*rows(600, [1 / 3] * 3))
+        .adapt(target, by=np.repeat([0, 1, 2], (500, 500, 1)), draws=1_000)
+    )
     assert holds(post, shares)
 
 
@@ -83,7 +93,13 @@ def test_a_judge_whose_errors_vary_gives_no_confident_wrong_ranking(rng):
     system = np.repeat(np.arange(5), 1_000)
     y = rng.random(5_000) < np.take(truth, system)
     judge = rng.random(5_000) < np.where(y, np.take(sensitivity, system), 0.03)
-    table = pd.DataFrame({"system": system, "judge": judge, "human": np.where(np.arange(5_000) % 10 == 0, y, np.nan)})
+    table = pd.DataFrame(
+        {"system": system, "judge": judge, "human": np.where(np.arange(5_000) % 10 == 0, y, np.nan)}
+    )
     for audit in (None, "random"):
-        gap = bs.estimate(table, label="human", result="judge", by="system", audit=audit).difference(0, 1).loc[1]
+        gap = (
+            bs.estimate(table, label="human", result="judge", by="system", audit=audit)
+            .difference(0, 1)
+            .loc[1]
+        )
         assert gap.chance_positive > 0.025

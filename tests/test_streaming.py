@@ -15,7 +15,9 @@ from bayesshift.inference import target as reading
 def case(rows):
     scores, y = rows(1_000, [1 / 3] * 3)
     target, truth = rows(30_000, [0.6, 0.3, 0.1])
-    frame = pd.DataFrame(target, columns=list("abc")).assign(region=np.where(truth + np.arange(30_000) % 3 > 1, "n", "s"))
+    frame = pd.DataFrame(target, columns=list("abc")).assign(
+        region=np.where(truth + np.arange(30_000) % 3 > 1, "n", "s")
+    )
     frame["audit"] = np.where(np.arange(30_000) < 100, truth, np.nan)
     return bs.ScoreModel().fit(pd.DataFrame(scores, columns=list("abc")), y), frame.iloc[truth.argsort()]
 
@@ -43,14 +45,22 @@ def test_merging_near_scores_loses_nothing(rows, monkeypatch):
     monkeypatch.setattr(reading, "SAMPLE_ROWS", 10**6)
     plain = model.adapt(target).problem
     assert merged.summary.rows == 100_000 and merged.target.size == pytest.approx(100_000)
-    shares = [(p.target.mean[0] - p.classes.mean[0]) / np.diff(p.classes.mean, axis=0) for p in (merged, plain)]
+    shares = [
+        (p.target.mean[0] - p.classes.mean[0]) / np.diff(p.classes.mean, axis=0) for p in (merged, plain)
+    ]
     assert shares[0] == pytest.approx(shares[1], abs=1e-3)
 
 
 def test_dask_on_a_cluster_of_two_workers(case):
     model, frame = case
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster):
-        for target in (dd.from_pandas(frame, npartitions=4), da.from_array(frame[list("abc")].to_numpy(), chunks=(8_000, 3))):
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster),
+    ):
+        for target in (
+            dd.from_pandas(frame, npartitions=4),
+            da.from_array(frame[list("abc")].to_numpy(), chunks=(8_000, 3)),
+        ):
             assert_same(model.adapt(frame), model.adapt(target))
 
 

@@ -14,7 +14,8 @@ def audit_selection(problem: Problem) -> Check:
     rows = f"The {summary.audits:,} labelled rows"
     if summary.audit == "class":
         advice = (
-            "they score differently from the rest, so if they were picked by score the answer needs audit='score'"
+            "they score differently from the rest, so if they were picked by score the answer needs "
+            "audit='score'"
             if summary.selected
             else "if they were picked at random, audit='random' sharpens the answer"
         )
@@ -34,8 +35,8 @@ def audit_selection(problem: Problem) -> Check:
     return Check(
         "audit_selection",
         False,
-        f"{rows} are plainly not a random sample; the answer is corrected for picking by score, and is off by an "
-        "unknown amount if anything else guided the choice.",
+        f"{rows} are plainly not a random sample; the answer is corrected for picking by score, and is off "
+        "by an unknown amount if anything else guided the choice.",
     )
 
 
@@ -62,6 +63,6 @@ def audit_agreement(problem: Problem, design: Design) -> Check | None:
     return Check(
         "audit_agreement",
         False,
-        f"Audited rows of “{problem.source.classes[distance.argmax()]}” do not look like the source's; the source "
-        f"alone would have put the answer about {move_words} away.",
+        f"Audited rows of “{problem.source.classes[distance.argmax()]}” do not look like the source's; the "
+        f"source alone would have put the answer about {move_words} away.",
     )

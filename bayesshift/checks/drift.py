@@ -21,8 +21,8 @@ def drift(problem: Problem, design: Design) -> Check:
         return Check(
             "drift",
             None,
-            f"{why} that each class looks just as it did in the source; a drift of 0.2 standard deviations would add "
-            f"{move} either way.",
+            f"{why} that the evidence errs no differently in the target; a modest change (a drift of 0.2) "
+            f"would widen it by {move} either way.",
         )
     move = points(max((design.width() - design.with_drift(0).width()).max() / 2, 0))
     origin = "that you stated" if allowed.origin == "given" else f"learnt from {allowed.origin}"

@@ -38,8 +38,8 @@ def in_sample(problem: Problem) -> Check:
         return Check(
             "in_sample",
             False,
-            "The source's scores are surer than the target's, as if the classifier had been trained on those rows; "
-            f"that could move the answer by up to {points(seen - expected)}, so {ADVICE}.",
+            "The source's scores are surer than the target's, as if the classifier had been trained on "
+            f"those rows; that could move the answer by up to {points(seen - expected)}, so {ADVICE}.",
         )
     return Check(
         "in_sample", True, "The source's scores are no surer than the target's, as held-out scores should be."

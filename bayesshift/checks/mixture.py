@@ -30,7 +30,8 @@ def mixture(problem: Problem, design: Design) -> Check:
         return Check(
             "mixture",
             True,
-            f"The target looks like a mixture of the source's classes; any misfit could move the answer by {points(move)}.",
+            "The target looks like a mixture of the source's classes; any misfit could move the answer by "
+            f"{points(move)}.",
         )
     allowed = (
         "which the interval does not allow for"
@@ -40,8 +41,8 @@ def mixture(problem: Problem, design: Design) -> Check:
     return Check(
         "mixture",
         False,
-        "The target does not look like a mixture of the source's classes (a new class, or drift within one); that "
-        f"could move the answer by a further {points(move)}, {allowed}.",
+        "The target does not look like a mixture of the source's classes (a new class, or drift within "
+        f"one); that could move the answer by a further {points(move)}, {allowed}.",
     )
 
 
@@ -65,6 +66,7 @@ def _out_of_range(problem: Problem, design: Design) -> Check | None:
     return Check(
         "mixture",
         False,
-        f"Too few rows look like “{problem.source.classes[worst]}” even for a prevalence of 0, so the error rates "
-        f"differ from the source's and the answer could be off by {points(min(abs(beyond[worst]), 1))} or more.",
+        f"Too few rows look like “{problem.source.classes[worst]}” even for a prevalence of 0, so the error "
+        f"rates differ from the source's and the answer could be off by {points(min(abs(beyond[worst]), 1))} "
+        "or more.",
     )

@@ -20,7 +20,8 @@ def sampler(draws: Draws) -> Check:
         return Check(
             "sampler",
             False,
-            f"Sampling gave {' and '.join(named)}, so the interval's ends could move by {move} or more; ask for more draws.",
+            f"Sampling gave {' and '.join(named)}, so the interval's ends could move by {move} or more; ask "
+            "for more draws.",
         )
     return Check(
         "sampler",

@@ -106,7 +106,6 @@ def _fit(args: Namespace) -> str:
 
 
 def _load(path: str) -> Any:
-    import bayesshift.models.portable  # noqa: F401  # registers the records of a saved classifier
     from bayesshift.loading import load
 
     return load(path)

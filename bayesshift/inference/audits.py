@@ -11,6 +11,7 @@ from bayesshift.inference.source import Labels, kish
 from bayesshift.inference.target import Batch
 
 MODES = ("random", "score", "class")
+LEAST_AUDITS = 4  # fewer cannot stand for a band
 PLAIN = 14.0  # the deviance at which a difference in audit rates is plain, allowing for the search
 
 
@@ -47,13 +48,14 @@ class Selection:
         return self.tree.apply(_scores(log_ratio))
 
     def weights(self, rows: Batch) -> np.ndarray:
-        """Weights that make the audited rows stand for their stratum; 0 if one of its bands has no audit."""
+        """Weights that make the audited rows stand for their stratum; 0 if one of its bands has too few."""
         audited, shape = rows.label >= 0, (rows.stratum.max() + 1, len(self.rate))
         cell = rows.stratum * shape[1] + self.band(rows.log_ratio)
         total, seen = (
-            np.bincount(cell, rows.weight * w, np.prod(shape)).reshape(shape) for w in (1, audited)
+            np.bincount(cell, rows.weight * w, shape[0] * shape[1]).reshape(shape) for w in (1, audited)
         )
-        covered = (total * (seen == 0)).sum(1) <= 0.005 * total.sum(1)
+        count = np.bincount(cell, audited, total.size).reshape(shape)
+        covered = (total * ((count < LEAST_AUDITS) & (seen < total / 2))).sum(1) <= 0.005 * total.sum(1)
         factor = np.divide(total, seen, out=np.zeros(shape), where=seen > 0) * covered[:, None]
         return (rows.weight * factor.ravel()[cell])[audited]
 
@@ -71,7 +73,7 @@ def audited_moments(
     """Add the audits' class means of h, and if they are `counted`, their class counts."""
     shape = target.audit_counts.shape
     cell = audits.stratum * shape[1] + audits.label
-    mass = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
+    mass = np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape)
     total = np.stack([np.bincount(cell, weights * column, mass.size) for column in h.T], -1)
     share = mass / np.maximum(mass.sum(1, keepdims=True), 1e-300)
     return replace(

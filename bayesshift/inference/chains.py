@@ -26,7 +26,8 @@ def run_chains(
     for _ in range(WARM_UP):
         state = sweep(True)
     kept = -(-draws // len(state[0]))
-    trace, length = [], max(kept, 8) + 4
+    trace: list[tuple[np.ndarray, ...]] = []
+    length = max(kept, 8) + 4
     while True:
         trace += [sweep(False) for _ in range(length - len(trace))]
         # The first part of the whole run is warm-up, however long the run has had to be.

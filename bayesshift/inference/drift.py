@@ -51,7 +51,9 @@ class GroupMoments:
         scale, shared = (a.ravel() for a in np.meshgrid(np.geomspace(0.002, 2.5, 48), np.arange(0.1, 1, 0.2)))
         log_posterior = np.array([self._log_likelihood(*pair) for pair in zip(scale, shared, strict=True)])
         log_posterior += np.log(scale) - (scale / GROUP_PRIOR) ** 2 / 2
-        return np.bincount(EDGES.searchsorted(self.carried(scale, shared)), softmax(log_posterior), len(SCALES))
+        return np.bincount(
+            EDGES.searchsorted(self.carried(scale, shared)), softmax(log_posterior), len(SCALES)
+        )
 
     def _log_likelihood(self, scale: float, shared: float) -> float:
         own = self.size / (1 + self.size * scale**2 * (1 - shared))

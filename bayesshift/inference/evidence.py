@@ -63,6 +63,10 @@ class Evidence(ABC):
         """
         return None
 
+    def called(self, inputs: np.ndarray) -> np.ndarray:
+        """The class (n,) that each row's own score names, or -1 to go by the unadapted probabilities."""
+        return np.full(len(inputs), -1)
+
     def cut(self, threshold: float, positive: int) -> float | None:
         """The log ratio in favour of `positive` at a threshold on the user's own score, if there is one."""
         return None

@@ -54,7 +54,8 @@ class Prior:
             if np.isclose(alpha.sum(), 1):
                 raise InputError(
                     f"The prior {name}={given!r} sums to 1, but it is read as counts; multiply it by the "
-                    "number of rows that your belief is worth, or give a known value as adapt(prevalence=...)."
+                    "number of rows that your belief is worth, or give a known value as "
+                    "adapt(prevalence=...)."
                 )
         if not np.all(np.isfinite(alpha) & (alpha > 0)):
             raise InputError(f"The prior {name}={given!r} must be counts above 0, such as [18, 2].")

@@ -106,6 +106,13 @@ class Source:
     positive: int | None  # the class that two-class costs act on, if known
     known_prevalence: np.ndarray | None = None  # (K,): stated by the user, so it has no uncertainty
     baseline: np.ndarray | None = None  # (K,): what the unadapted rule assumes, if not the source prevalence
+    label: str | None = None  # the name of the column of classes
+
+    @property
+    def spoken(self) -> list[str]:
+        """The classes as a report names them: a bare “1” says nothing, but “churned = 1” does."""
+        prefix = f"{self.label} = " if self.label and self.classes.dtype.kind in "biu" else ""
+        return [f"{prefix}{name}" for name in self.classes]
 
     @property
     def classes(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from bayesshift.errors import InputError
 from bayesshift.inference.chains import judge
 from bayesshift.inference.draws import Draws, Variable, choose
 from bayesshift.inference.likelihood import Likelihood
@@ -14,6 +15,7 @@ from bayesshift.inference.routes import population_and_batch
 from bayesshift.inference.walk import Walk, share_prior
 from bayesshift.io.progress import track
 
+MOST_CELLS = 200_000_000  # strata times classes times draws
 CELLS = 800_000  # strata times chains times classes
 BLOCK_CELLS = 1_000_000
 LEAST_CHAINS = 200
@@ -24,6 +26,8 @@ def by_stratum(problem: Problem, whole: Draws, rng: np.random.Generator) -> Draw
     strata, n, k = problem.strata, len(whole), problem.n_classes
     assert strata is not None
     count = len(strata.names)
+    if count * k * n > MOST_CELLS:
+        raise InputError(f"Strata × classes × draws is over {MOST_CELLS:,}; ask for fewer draws or strata.")
     chains = min(max(CELLS // (count * k), LEAST_CHAINS), n)
     picked, kept = np.linspace(0, n - 1, chains).astype(int), -(-n // chains)
     shared, classes = whole.take(picked), _as_drawn(problem.classes, whole.evidence_mean)

@@ -28,7 +28,10 @@ class Sums:
     @classmethod
     def of(cls, batch: Batch, statistic: Statistic, probe: Probe, baseline: np.ndarray) -> "Sums":
         h, further = statistic(batch.log_ratio), probe(batch.log_ratio, batch.features)
-        called = np.eye(len(baseline))[(batch.log_ratio + np.log(baseline)).argmax(1)]
+        called = batch.called
+        if (called < 0).any():
+            called = (batch.log_ratio + np.log(baseline)).argmax(1)
+        called = np.eye(len(baseline))[called]
         powers = np.column_stack([np.ones(len(h)), np.einsum("nd,nd->n", h, h), h])
         codes, names = pd.factorize(batch.stratum)
 

@@ -30,6 +30,7 @@ class Batch:
     rows: np.ndarray  # how many they are
     stratum: np.ndarray
     label: np.ndarray  # an audited row's class, else -1
+    called: np.ndarray  # see `Evidence.called`
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -85,7 +86,8 @@ def read_strata(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
     blank = np.array([label_key(name) == "" for name in names] + [True])[codes]
     if blank.any():
         raise InputError(
-            f"{table.place(chunk.index[blank.argmax()])}: the group or stratum is blank; name one for every row."
+            f"{table.place(chunk.index[blank.argmax()])}: the group or stratum is blank; name one for every "
+            "row."
         )
     # Dates become text with the year first, which sorts in time order and can be saved.
     return np.asarray(names if names.dtype.kind in "biuf" else names.astype(str))[codes]
@@ -155,22 +157,28 @@ class Reader:
         features = (
             self.features.read(table, chunk.iloc[keep]) if self.features else np.empty((len(factor), 0))
         )
-        log_ratio = (
-            self.evidence.held_out(inputs if complete else inputs.take(keep, 0))
-            if n
-            else np.empty((0, len(self.classes)))
-        )
-        weight = weight[keep]
-        batch = Batch(
-            log_ratio, features, weight, weight**2, np.ones(len(factor)), stratum[keep], label[keep]
-        )
+        inputs, weight = inputs if isinstance(keep, slice) else inputs.take(keep, 0), weight[keep]
+        log_ratio = self.evidence.held_out(inputs) if n else np.empty((0, len(self.classes)))
+        amounts = weight, weight**2, np.ones(len(factor))
+        batch = Batch(log_ratio, features, *amounts, stratum[keep], label[keep], self.evidence.called(inputs))
         return batch.scaled(factor), complete
 
     def _merged(self, cell: np.ndarray, inputs: np.ndarray, weight: np.ndarray | None) -> Batch:
         rows = np.bincount(cell)
         used = np.flatnonzero(rows)
         rows = rows[used].astype(float)
-        log_ratio = self.evidence.held_out((np.bincount(cell, inputs)[used] / rows)[:, None])
-        sums = [rows, rows] if weight is None else [np.bincount(cell, w)[used] for w in (weight, weight**2)]
-        n = len(used)
-        return Batch(log_ratio, np.empty((n, 0)), sums[0], sums[1], rows, np.zeros(n, int), np.full(n, -1))
+        means = (np.bincount(cell, inputs)[used] / rows)[:, None]
+        total, square = (
+            (rows, rows) if weight is None else (np.bincount(cell, w)[used] for w in (weight, weight**2))
+        )
+        log_ratio, n = self.evidence.held_out(means), len(used)
+        return Batch(
+            log_ratio,
+            np.empty((n, 0)),
+            total,
+            square,
+            rows,
+            np.zeros(n, int),
+            np.full(n, -1),
+            self.evidence.called(means),
+        )

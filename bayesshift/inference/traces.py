@@ -32,7 +32,8 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
         )
     else:
         draws = routes.from_prevalence(problem, prevalence, diagnostics, rng)
-    draws = replace(draws, **{name: stored.pop(name).values for name in NAMES if name in stored})
+    sampled: dict[str, Any] = {name: stored.pop(name).values for name in NAMES if name in stored}
+    draws = replace(draws, **sampled)
     return replace(
         draws,
         deviation=problem.classes.standardised(draws.evidence_mean, draws.drift),

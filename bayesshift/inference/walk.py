@@ -43,7 +43,10 @@ class Walk:
             other = dirichlet(alpha, rng) + TINY
             exact = likelihood.log_density(other, row, observed)
             better = exact + (peak * np.log(other / self.share)).sum(1) > self.exact
-            self.share, self.exact = np.where(better[:, None], other, self.share), np.where(better, exact, self.exact)
+            self.share, self.exact = (
+                np.where(better[:, None], other, self.share),
+                np.where(better, exact, self.exact),
+            )
 
     def sweep(self, tune: bool) -> None:
         """Move every class once."""

@@ -3,6 +3,7 @@
 Nothing is pickled, so opening a file runs none of it.
 """
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,14 @@ FORMAT_VERSION = 1
 GROUP = "bayesshift"
 
 
+def check_archive_path(path: str | Path) -> None:
+    """The suffix is what keeps a saved file off the tables that it came from."""
+    if Path(path).resolve().suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
+        raise InputError(f"Saved files are netCDF; give a name that ends in .nc, not {str(path)!r}.")
+
+
 def write_archive(path: str | Path, payload: dict[str, Any], tree: xr.DataTree | None = None) -> None:
+    check_archive_path(path)
     arrays: list[np.ndarray] = []
     manifest = json.dumps(flatten(payload, arrays)).encode()
     variables = {
@@ -44,9 +52,9 @@ def read_archive(path: str | Path) -> dict[str, Any]:
     if not Path(path).is_file():
         raise InputError(f"There is no file {str(path)!r}; check the name and the folder.")
     try:
-        with xr.open_dataset(
-            Path(path).resolve(), group=GROUP, engine="h5netcdf", mask_and_scale=False
-        ) as saved:
+        # From memory: by its path, xarray would hand back the old file if ArviZ still had that open.
+        content = io.BytesIO(Path(path).read_bytes())
+        with xr.open_dataset(content, group=GROUP, engine="h5netcdf", mask_and_scale=False) as saved:
             if (version := saved.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {version}, and this bayesshift reads up to {FORMAT_VERSION}; "

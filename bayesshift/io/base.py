@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -63,6 +64,10 @@ class Table(ABC):
     def place(self, index_label: Any) -> str:
         """Return the words for the row with this label in a chunk's index, such as "file.csv, row 12"."""
         return f"{self.name}, row {quote(index_label)}"
+
+    def row_numbers(self, start: int, count: int) -> np.ndarray:
+        """Return the numbers, from 1, of the `count` rows that follow the first `start`."""
+        return start + 1 + np.arange(count)
 
     def _choose(self, columns: Columns) -> list[Any]:
         return self.columns if columns is None else list(dict.fromkeys(find_columns(self, columns)))

@@ -2,10 +2,13 @@
 
 import csv
 import io
+import threading
+import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -97,7 +100,15 @@ class Delimited(Source):
 
     def _blocks(self) -> Iterator[pa.Table]:
         names = [str(j) for j in range(self.width)]
-        padding = f'{self.delimiter} \t\xa0\x1a"'
+        padding, reader, released = f'{self.delimiter} \t\xa0\x1a"', None, threading.Event()
+
+        def handler() -> Callable[[Any], str]:
+            def skip_blank(row: Any) -> str:
+                return "error" if row.text.strip(padding) else "skip"
+
+            weakref.finalize(skip_blank, released.set)
+            return skip_blank
+
         try:
             with self.file.as_utf8() as path:
                 reader = pyarrow.csv.open_csv(
@@ -108,7 +119,7 @@ class Delimited(Source):
                     pyarrow.csv.ParseOptions(
                         delimiter=self.delimiter,
                         newlines_in_values=True,
-                        invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
+                        invalid_row_handler=handler(),
                     ),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
@@ -123,6 +134,10 @@ class Delimited(Source):
         except (pa.ArrowInvalid, UnicodeError) as error:
             if self._refuse_faults():
                 raise self.unreadable(error) from error
+        finally:
+            # One of Arrow's threads drops the handler, and aborts the process if Python has exited by then.
+            del reader
+            released.wait(0.2)
 
     def _refuse_faults(self) -> int:
         """Refuse the first malformed row; return the number of rows if there is none."""

@@ -1,5 +1,6 @@
 """A progress bar that appears only for long work that someone is watching."""
 
+import html
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -29,12 +30,30 @@ def track[T](iterable: Iterable[T], description: str, total: int | None = None) 
     else:
         return
 
+    yield from (_in_notebook if "ipykernel" in sys.modules else _in_terminal)(items, description, done, total)
+
+
+def _in_notebook[T](items: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
+    from IPython.display import HTML, display
+
+    shown = display(HTML(""), display_id=True)
+    try:
+        for count, item in enumerate(items, done):
+            amount = f'value="{count}" max="{total}"' if total else ""
+            if shown:
+                shown.update(HTML(f"{html.escape(description)} <progress {amount}></progress>"))
+            yield item
+    finally:
+        if shown:
+            shown.update(HTML(""))
+
+
+def _in_terminal[T](items: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
-    # Without force_jupyter=False, rich would need ipywidgets in a notebook.
-    console = Console(stderr=True, force_terminal=True, force_jupyter=False)
+    console = Console(stderr=True, force_terminal=True)
     with Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task(escape(description), total=total, completed=done)
         for item in items:

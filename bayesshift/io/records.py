@@ -1,6 +1,6 @@
 """Frozen records of plain data, and their form as JSON plus arrays. Only registered records are rebuilt."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, dataclass_transform
 
 import numpy as np
@@ -35,7 +35,7 @@ def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if hasattr(value, "storable"):
         return flatten(value.storable(), arrays)
     name = type(value).__name__
-    if _RECORDS.get(name) is not type(value):
+    if _RECORDS.get(name) is not type(value) or not is_dataclass(value):
         raise InputError(f"A {name} cannot be saved as plain data; give numbers, lists or dicts instead.")
     return {
         "record": name,

@@ -164,7 +164,9 @@ class Workbook(Source):
         try:
             with calamine.CalamineWorkbook.from_path(path) as book:
                 sheets = {
-                    sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                    sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    )
                     for sheet in book.sheets_metadata
                     if sheet.visible == calamine.SheetVisibleEnum.Visible
                     and sheet.typ == calamine.SheetTypeEnum.WorkSheet

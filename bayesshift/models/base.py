@@ -1,164 +1,33 @@
-"""What every model does: learn from the source, then adapt to a target. Subclasses supply the evidence."""
+"""The half of every model that adapts to a target."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from bayesshift.checks.check import Check
-from bayesshift.errors import MAX_DRAWS, InputError
+from bayesshift.errors import InputError
 from bayesshift.inference import routes
-from bayesshift.inference.audits import MODES
-from bayesshift.inference.draws import CHAINS, DRAWS, ROW_DRAWS, Draws
-from bayesshift.inference.evidence import Evidence
-from bayesshift.inference.features import Features, is_attached
+from bayesshift.inference.draws import Draws
+from bayesshift.inference.features import is_attached
 from bayesshift.inference.prepare import Options, prepare, without_target
-from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior, read_prevalence
-from bayesshift.inference.probe import Probe
+from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.source import Labels, Source
 from bayesshift.inference.strata import by_stratum
 from bayesshift.inference.target import Reader, read_weights
-from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.models.columns import attach, read_source_labels
+from bayesshift.models.columns import attach
+from bayesshift.models.learner import Learner
+from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.rows import Rows
 
-MOST_CELLS = 200_000_000  # draws times strata times classes
 
-
-@dataclass(frozen=True)
-class Training:
-    """The source as `fit` was given it."""
-
-    table: Table
-    frame: pd.DataFrame  # the evidence columns alone: no label, group, weight or further feature
-    labels: Labels | None  # None if there are no labels
-    weights: np.ndarray | None
-    positive: Any  # as the user wrote it; see `columns.positive_class`
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """What a model learns from the source."""
-
-    evidence: Evidence
-    source: Source
-    checks: tuple[Check, ...] = ()
-    features: tuple[Features, np.ndarray] | None = None  # and their values (n, d), to watch for drift
-    rows: np.ndarray | None = None  # the row of the frame behind each source row, where they differ
-
-
-@record
-class Fit:
-    """A fitted model's whole state."""
-
-    evidence: Evidence
-    source: Source
-    probe: Probe
-    checks: tuple[Check, ...]
-    description: str
-
-
-class Model(ABC):
-    """The shared half of every model."""
+class Model(Learner):
+    """The base of every model: `fit` learns from the source, and `adapt` answers for a target."""
 
     methods: ClassVar[tuple[str, ...]] = ("moments", "em")
-    gaussian_priors: ClassVar[bool] = False
-    fit_: Fit
-    _source_rows: tuple[Table, np.ndarray | None] | None = None  # for costs that name a column; never saved
-
-    def __init__(self, *, prior: Prior | None = None) -> None:
-        if prior is not None and not isinstance(prior, Prior):
-            raise InputError(
-                f"prior={prior!r} must be a bs.Prior, such as bs.Prior(target_prevalence=[18, 2])."
-            )
-        self.prior = prior or Prior()
-        for name in () if self.gaussian_priors else GAUSSIAN_FIELDS:
-            if getattr(self.prior, name) is not None:
-                raise InputError(
-                    f"{type(self).__name__} has no Gaussian classes; leave {name} out of the prior."
-                )
-
-    @abstractmethod
-    def _learn(self, training: Training) -> Lesson:
-        """Fit the evidence, and score the labelled rows out of sample."""
-
-    @abstractmethod
-    def _describe(self) -> str:
-        """The model in a few words for a report, such as "Gaussian classes with a shared covariance"."""
-
-    def _settings(self) -> dict[str, Any]:
-        """The constructor's arguments, as plain data; a loaded model is rebuilt from them."""
-        return {"prior": self.prior}
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        positive: Any = None,
-        groups: Any = None,
-        weights: Any = None,
-        features: Any = None,
-    ) -> Self:
-        """Learn from labelled source rows.
-
-        Parameters
-        ----------
-        X : table, path or array
-            The evidence: features, scores or results, as the model requires.
-        y, groups, weights : array of shape (n,), or the name of a column of X
-            The classes; the rows' sites or periods, from which drift is learnt; survey weights.
-        positive : class, optional
-            The class that a single score speaks for and that two-class costs act on.
-        features : table, or names of columns of X, optional
-            Further columns, used only to notice drift by models that see scores or results.
-        """
-        table, columns = attach(X, y=y, groups=groups, weights=weights, features=features)
-        watched = columns.pop("features", [])
-        frame = table.frame()
-        if not len(frame):
-            raise InputError(f"The source ({table.name}) has no rows; give labelled rows.")
-        if y is None and groups is not None:
-            raise InputError("groups= needs labels, since drift is learnt within classes; give y.")
-        labels = None if y is None else read_source_labels(table, frame, columns)
-        own = [c for c in frame.columns if c not in (*columns.values(), *watched) and not is_attached(c)]
-        row_weights = read_weights(table, frame, columns["weights"]) if "weights" in columns else None
-        lesson = self._learn(Training(table, frame[own], labels, row_weights, positive))
-        if watched:
-            if lesson.features is not None:
-                raise InputError(
-                    f"{type(self).__name__} watches its own columns for drift; leave out features=."
-                )
-            extra = Features.fit(table, frame[watched], lenient=True)
-            values = extra.read(table, frame)
-            lesson = replace(lesson, features=(extra, values if lesson.rows is None else values[lesson.rows]))
-        self._source_rows = table, lesson.rows
-        return self._keep(lesson)
-
-    def _keep(self, lesson: Lesson) -> Self:
-        source = lesson.source
-        if source.known_prevalence is not None and self.prior.source_prevalence is not None:
-            raise InputError("The source prevalence is known here; leave source_prevalence out of the prior.")
-        probe = Probe.fit(source.labels, source.log_ratio, *(lesson.features or (None, None)))
-        self.fit_ = Fit(lesson.evidence, source, probe, lesson.checks, self._describe())
-        return self
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self._fitted.source.classes
-
-    @property
-    def _fitted(self) -> Fit:
-        if not hasattr(self, "fit_"):
-            raise InputError(f"This {type(self).__name__} is not fitted; call .fit(X, y) first.")
-        return self.fit_
 
     def adapt(
         self,
@@ -183,8 +52,8 @@ class Model(ABC):
         ----------
         X : table, path, array or Dask collection
             The target's rows, with the columns that `fit` saw. Others are ignored.
-        prevalence : list, dict or bs.Prior
-            A known prevalence, or a prior on it, in place of rows.
+        prevalence : list, dict, number or bs.Prior
+            A known prevalence (a number is the positive class's), or a prior on it, in place of rows.
         method : {"moments", "joint", "em"}
             Only "moments" holds when the class model is wrong, and only it takes drift, audits and strata.
         drift : float, optional
@@ -204,7 +73,7 @@ class Model(ABC):
         """
         n, rng = draw_count(draws, method), generator(seed)
         given = {"labels": labels, "weights": weights, "features": features, "by": by}
-        options = self._options(method, drift, audit, ordered, population, given)
+        options = read_options(self, method, drift, audit, ordered, population, given)
         if X is not None:
             if prevalence is not None:
                 raise InputError(
@@ -225,43 +94,14 @@ class Model(ABC):
                 options, prior=replace(self.prior, target_prevalence=prevalence.target_prevalence)
             )
         elif prevalence is not None:
+            positive = self._fitted.source.positive
+            if isinstance(prevalence, int | float) and len(self.classes_) == 2 and positive is not None:
+                prevalence = [prevalence, 1 - prevalence][:: -1 if positive else 1]
             known = read_prevalence(prevalence, self.classes_)
         problem = without_target(self._fitted.source, options)
         return self._posterior(
             problem, self._from_source(problem, n, rng, known), "prior" if known is None else "known"
         )
-
-    def _options(
-        self, method: str, drift: Any, audit: str | None, ordered: Any, population: Any, given: dict[str, Any]
-    ) -> Options:
-        if method not in self.methods:
-            raise InputError(
-                f"{type(self).__name__} has no method={method!r}; choose from {list(self.methods)}."
-            )
-        if drift is not None and not (
-            isinstance(drift, int | float | np.number) and not isinstance(drift, bool) and 0 <= drift <= 10
-        ):
-            raise InputError(
-                f"drift={drift!r} must be from 0 to 10 standard deviations; leave it out to learn it."
-            )
-        if audit not in (None, *MODES):
-            raise InputError(f"audit={audit!r} is unknown; choose from {list(MODES)}.")
-        if audit is not None and given.get("labels") is None:
-            raise InputError("audit= says how the audited rows were picked; give their classes as labels=.")
-        if given.get("by") is None and (ordered is not False or population is not None):
-            raise InputError("ordered= and population= describe strata; name those with by=.")
-        if method != "moments":
-            unused = {
-                "drift": drift or None,
-                "labels": given.get("labels"),
-                "by": given.get("by"),
-                "features": given.get("features"),
-            }
-            unused["weights"] = given.get("weights") if method == "joint" else None
-            if extra := [name for name, value in unused.items() if value is not None]:
-                raise InputError(f"method={method!r} does not take {extra[0]}=; use the default, 'moments'.")
-            drift = 0
-        return Options(self.prior, drift, audit, ordered, population)
 
     def _reader(self, X: Any, given: dict[str, Any]) -> Reader:
         fit = self._fitted
@@ -271,7 +111,7 @@ class Model(ABC):
             raise InputError(
                 "features= must be given to adapt if, and only if, fit got it as a table of its own."
             )
-        table, columns = attach(X, **given)
+        table, columns = attach(X, self._text_columns(X), **given)
         columns.pop("features", None)
         return Reader(table, fit.evidence, fit.source.classes, watched, **columns)
 
@@ -281,15 +121,13 @@ class Model(ABC):
         fit = self._fitted
         problem = prepare(fit.source, fit.probe, reader, options)
         assert problem.summary is not None
-        if problem.strata and len(problem.strata.names) * n * problem.n_classes > MOST_CELLS:
-            raise InputError(
-                f"Strata × classes × draws is over {MOST_CELLS:,}; ask for fewer draws or strata."
-            )
         plain = reader.weights is None and reader.by is None and not problem.summary.audits
         few = plain and problem.summary.rows <= routes.FEW_ROWS
         checks: tuple[Check, ...] = ()
-        if method == "moments" and not few:
-            draws = self._sample(problem, n, rng)
+        if method == "moments" and (exact := self._exact(problem, reader, options, n, rng)):
+            draws = exact
+        elif method == "moments" and not few:
+            draws = routes.from_moments(problem, n, rng)
         else:
             frame = reader.table.frame(reader.columns)
             inputs = fit.evidence.read(reader.table, frame)
@@ -303,7 +141,7 @@ class Model(ABC):
                 )
                 draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
             else:
-                draws = self._few_rows(problem, inputs, n, rng)
+                draws = routes.from_few_rows(problem, fit.evidence, fit.evidence.scores(inputs), n, rng)
         draws = by_stratum(problem, draws, rng) if problem.strata else draws
         return self._posterior(problem, draws, method, reader.table, checks)
 
@@ -312,24 +150,29 @@ class Model(ABC):
     ) -> Draws:
         return routes.from_source(problem, n, rng, known)
 
-    def _sample(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws:
-        """Draws for the whole target. A model with an exact route overrides this."""
-        return routes.from_moments(problem, n, rng)
-
-    def _few_rows(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
-        evidence = self._fitted.evidence
-        return routes.from_few_rows(problem, evidence, evidence.scores(inputs), n, rng)
+    def _exact(
+        self, problem: Problem, reader: Reader, options: Options, n: int, rng: np.random.Generator
+    ) -> Draws | None:
+        """Draws that need no approximation, where the model has such a route."""
+        return None
 
     def _joint(
         self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator
     ) -> tuple[Draws, tuple[Check, ...]]:
-        """NUTS on the mixture, for models that list "joint"; `inference.traces.from_trace` makes the draws."""
+        """NUTS on the mixture, for models that list "joint"."""
         raise NotImplementedError
 
     def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
         raise NotImplementedError
 
-    def _extend(self, problem: Problem) -> None:  # noqa: B027
+    def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
+        from bayesshift.inference.model import moments_model
+
+        with moments_model(problem) as model:
+            self._extend(problem)
+        return model
+
+    def _extend(self, problem: Problem) -> None:
         """Add the model's own parameters and their source likelihood to the PyMC model in context."""
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
@@ -345,7 +188,8 @@ class Model(ABC):
         checks: tuple[Check, ...] = (),
     ) -> Posterior:
         fit = self._fitted
-        rows = Rows(*(self._source_rows or (None, None)), target)
+        source, source_rows = self._source_rows or (None, None)
+        rows = Rows(source, source_rows, target)
         return Posterior(
             problem,
             fit.evidence,
@@ -368,12 +212,12 @@ class Model(ABC):
         features: Any = None,
     ) -> Any:
         """The `pm.Model` behind `adapt`, to inspect, extend and sample; `from_idata` takes the draws back."""
-        from bayesshift.inference.model import moments_model
+        from bayesshift.inference.backend import pm
 
         if method == "em":
             raise InputError("method='em' has no PyMC model; use 'moments' or 'joint'.")
         given = {"labels": labels, "weights": weights, "features": features}
-        options, fit = self._options(method, drift, audit, False, None, given), self._fitted
+        options, fit = read_options(self, method, drift, audit, False, None, given), self._fitted
         if X is None and (method != "moments" or any(value is not None for value in given.values())):
             raise InputError("This PyMC model needs the target's rows; give them.")
         reader = None if X is None else self._reader(X, given)
@@ -387,13 +231,12 @@ class Model(ABC):
                 problem, fit.evidence.read(reader.table, reader.table.frame(reader.columns))
             )
         else:
-            with (model := moments_model(problem)):
-                self._extend(problem)
+            model = self._moments_model(problem, reader, options)
         with model:
             # The trace will carry this number, by which `from_idata` knows which target it is about.
             problems = vars(self).setdefault("_problems", [])
             problems.append((problem, method if reader else "prior", reader and reader.table))
-            _mark(len(problems) - 1)
+            pm.Data("bayesshift_model", len(problems) - 1)
         return model
 
     def from_idata(self, idata: Any, *, seed: int = 0) -> Posterior:
@@ -410,36 +253,3 @@ class Model(ABC):
             int(idata["constant_data"]["bayesshift_model"].item()) if marked else -1
         ]
         return self._posterior(problem, from_trace(problem, idata, generator(seed)), method, table)
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted model to a netCDF file that `bs.load` opens."""
-        from bayesshift.io.archive import write_archive
-
-        write_archive(path, {"kind": type(self).__name__, "settings": self._settings(), "fit": self._fitted})
-
-    def __repr__(self) -> str:
-        if not hasattr(self, "fit_"):
-            return f"{type(self).__name__}: not fitted"
-        labels = self.fit_.source.labels
-        return f"{type(self).__name__}: {self.fit_.description}; classes {labels.classes.tolist()}"
-
-
-def _mark(number: int) -> None:
-    from bayesshift.inference.backend import pm
-
-    pm.Data("bayesshift_model", number)
-
-
-def draw_count(draws: int | None, method: str) -> int:
-    if draws is None:
-        return ROW_DRAWS if method == "em" else DRAWS
-    if not (isinstance(draws, int | np.integer) and 100 <= draws <= MAX_DRAWS):
-        raise InputError(f"draws={draws!r} must be a whole number from 100 to {MAX_DRAWS:,}.")
-    return -(-int(draws) // CHAINS) * CHAINS
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed={seed!r} must be a whole number of 0 or more.") from None

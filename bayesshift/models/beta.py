@@ -20,7 +20,7 @@ from bayesshift.inference.problem import Problem
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import listing, quote
 from bayesshift.io.tables import Table
-from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.base import Model
 from bayesshift.models.beta_evidence import (
     BetaEvidence,
     class_probabilities,
@@ -28,6 +28,7 @@ from bayesshift.models.beta_evidence import (
     read_probabilities,
 )
 from bayesshift.models.columns import positive_class
+from bayesshift.models.lesson import Lesson, Training
 from bayesshift.models.score import ScoreColumns, unlabelled_classes
 from bayesshift.posterior.core import Posterior
 

@@ -22,7 +22,7 @@ def boosted_trees(values: np.ndarray, y: np.ndarray) -> Any:
     from threadpoolctl import threadpool_limits
 
     counts = np.bincount(y)
-    n_classes = np.count_nonzero(counts)
+    n_classes = int(np.count_nonzero(counts))
     share = MOST_WORK / (values.size * _trees(n_classes))
     if share < 1:
         keep = np.random.default_rng(0).random(len(y)) < np.maximum(share, ROWS_A_CLASS / counts[y])

@@ -6,11 +6,12 @@ from scipy.special import log_softmax
 from bayesshift.errors import InputError
 from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.source import Source
-from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.base import Model
 from bayesshift.models.boosting import affordable
 from bayesshift.models.candidates import gaussian_lessons
 from bayesshift.models.classifier import ClassifierModel, cross_fit
 from bayesshift.models.gaussian import GaussianModel
+from bayesshift.models.lesson import Lesson, Training
 
 CLEARLY = 2.0  # standard errors; a lucky winner would flatter the evidence, and so narrow the interval
 WORTH = 0.01  # of the log loss
@@ -32,7 +33,8 @@ class Chooser(Model):
         lessons = gaussian_lessons(training, self.prior, self.covariances)
         first = next(iter(lessons.values()))
         assert first.features is not None
-        if self.trees and affordable(*first.features[1].shape, len(training.labels.classes)):
+        n_rows, n_features = first.features[1].shape
+        if self.trees and affordable(n_rows, n_features, len(training.labels.classes)):
             lessons["trees"] = cross_fit(training, None, [lesson.evidence for lesson in lessons.values()])
         losses = {name: _log_loss(lesson.source) for name, lesson in lessons.items()}
         best, weights = next(iter(lessons)), training.labels.within / len(training.labels.classes)

@@ -18,11 +18,12 @@ from bayesshift.inference.source import Labels, Source
 from bayesshift.io.progress import track
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.base import Model
 from bayesshift.models.boosting import blend_weights, boosted_trees
+from bayesshift.models.candidates import gaussian_lessons
 from bayesshift.models.columns import positive_class
 from bayesshift.models.gaussian_evidence import FittedGaussians, as_scores
-from bayesshift.models.candidates import gaussian_lessons
+from bayesshift.models.lesson import Lesson, Training
 
 FLOOR = 1e-4  # added to probabilities, since a forest's 0 is no certainty
 

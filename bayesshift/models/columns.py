@@ -1,5 +1,6 @@
 """Arguments that hold one value a row: each may be a column's name or the values themselves."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from bayesshift.io.tables import Table, open_table
 TEXT_ROLES = ("y", "groups", "by", "labels")
 
 
-def attach(data: Any, *, features: Any = None, **roles: Any) -> tuple[Table, dict[str, Any]]:
+def attach(
+    data: Any, text: Iterable[Any] = (), *, features: Any = None, **roles: Any
+) -> tuple[Table, dict[str, Any]]:
     """Open `data`, and find or add a column for each role that is given. `features` gets a list of them."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
-    table = open_table(data, text=[name for role, name in named.items() if role in TEXT_ROLES])
+    table = open_table(data, text=[*text, *(name for role, name in named.items() if role in TEXT_ROLES)])
     columns: dict[str, Any] = {role: find_column(table, name) for role, name in named.items()}
     values = {role: value for role, value in roles.items() if value is not None and role not in named}
     if isinstance(features, str) or (
@@ -74,8 +77,8 @@ def read_source_labels(table: Table, frame: pd.DataFrame, columns: dict[str, Any
     weights = read_weights(table, frame, columns["weights"]) if "weights" in columns else None
     if not (mass := np.bincount(y, weights, len(classes))).all():
         raise InputError(
-            f"The class {quote(classes[mass.argmin()])} has no source rows, or none with a weight above 0; label "
-            "some, or remove the class."
+            f"The class {quote(classes[mass.argmin()])} has no source rows, or none with a weight above 0; "
+            "label some, or remove the class."
         )
     groups = None
     if "groups" in columns:

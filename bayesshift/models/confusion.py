@@ -1,6 +1,5 @@
 """Hard results: a diagnostic test, a judge's verdicts, or a classifier's predicted labels."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -21,11 +20,11 @@ from bayesshift.inference.result_rates import ResultRates
 from bayesshift.inference.source import Source
 from bayesshift.inference.target import Reader
 from bayesshift.io.names import label_key, match_labels
-from bayesshift.models.base import Lesson, Model, Training, _mark
+from bayesshift.models.base import Model
 from bayesshift.models.columns import positive_class
+from bayesshift.models.lesson import Lesson, Training
 from bayesshift.models.rates import stated_lesson
 from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
-from bayesshift.posterior.core import Posterior
 
 LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
 STRATUM_LEVEL = 0.01
@@ -52,8 +51,6 @@ class ConfusionModel(Model):
     >>> post.summary().loc[1, ["naive", "mean"]].round(1).tolist()
     [0.4, 0.4]
     """
-
-    _target: tuple[Reader, Options]  # only on the copy that `_adapt` makes
 
     @classmethod
     def from_rates(cls, *, sensitivity: Any, specificity: Any, prior: Prior | None = None) -> Self:
@@ -107,18 +104,15 @@ class ConfusionModel(Model):
         assert isinstance(evidence, ResultEvidence)
         return evidence
 
-    def _adapt(
-        self, reader: Reader, options: Options, method: str, n: int, rng: np.random.Generator
-    ) -> Posterior:
-        adapting = copy(self)
-        adapting._target = reader, options
-        return Model._adapt(adapting, reader, options, method, n, rng)
+    def _exact(
+        self, problem: Problem, reader: Reader, options: Options, n: int, rng: np.random.Generator
+    ) -> Draws | None:
+        seen = self._seen(problem, reader, options)
+        return exact_draws(problem, self._evidence, seen, n, rng) if seen else None
 
-    def _sample(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws:
-        return self._exact(problem, n, rng) or super()._sample(problem, n, rng)
-
-    def _few_rows(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
-        return self._exact(problem, n, rng) or super()._few_rows(problem, inputs, n, rng)
+    def _text_columns(self, data: Any) -> list:
+        names = self.fit_.evidence.names if hasattr(self, "fit_") else ()  # type: ignore[attr-defined]
+        return [0, getattr(data, "name", 0), *names]
 
     def _from_source(
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
@@ -139,14 +133,12 @@ class ConfusionModel(Model):
     def _is_plain(self, problem: Problem) -> bool:
         return problem.drift.is_none and self._evidence.folds is None
 
-    def _exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
-        seen = self._seen(problem, *self._target)
-        return exact_draws(problem, self._evidence, seen, n, rng) if seen else None
-
     def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
         """The counts that the exact model sees, or None where it does not apply."""
         if not self._is_plain(problem) or (reader and reader.weights is not None):
             return None
+        if options.own_rows is not None and np.ptp(problem.source.labels.weights) > 0:
+            return None  # reweighted labelled rows are no longer counts
         rates = self._evidence.rates
         k, j = rates.prior.shape
         counts = np.zeros((k + 1, j + 1), int) if reader is None else self._count(reader)
@@ -171,20 +163,12 @@ class ConfusionModel(Model):
 
         return sum(reader.table.map(count, reader.columns), np.zeros(shape, int))
 
-    def pymc_model(self, X: Any = None, **options: Any) -> Any:
-        """The `pm.Model` behind `adapt`: the exact one where that applies. See `Model.pymc_model`."""
-        model, problems = super().pymc_model(X, **options), vars(self)["_problems"]
-        problem, given = problems[-1][0], {key: options.get(key) for key in ("labels", "weights", "features")}
-        reader = None if X is None else self._reader(X, given)
-        seen = self._seen(problem, reader, Options(self.prior, audit=options.get("audit")))
+    def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
+        seen = self._seen(problem, reader, options)
         if seen is None:
-            return model
+            return super()._moments_model(problem, reader, options)
         names = self._evidence.result_names(len(seen.results))
-        with multinomial.multinomial_model(
-            problem, seen, names, self._evidence.h(problem, len(names))
-        ) as model:
-            _mark(len(problems) - 1)
-        return model
+        return multinomial.multinomial_model(problem, seen, names, self._evidence.h(problem, len(names)))
 
 
 def exact_draws(

@@ -19,8 +19,8 @@ from bayesshift.inference.sums import stratum_codes, stratum_keys
 from bayesshift.inference.target import Batch, Reader, too_many_strata
 from bayesshift.io.names import listing, quote
 from bayesshift.io.tables import open_table
-from bayesshift.models.base import MOST_CELLS, draw_count, generator
 from bayesshift.models.confusion import ConfusionModel, exact_draws
+from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.models.rates import MAX_COUNT, is_count, read_counts
 from bayesshift.posterior.core import Posterior
 
@@ -36,8 +36,9 @@ class CountReader(Reader):
         region, result = np.nonzero(self.counts)
         rows, n = self.counts[region, result].astype(float), len(region)
         log_ratio = self.evidence.log_ratio(result[:, None])
+        nobody = np.full(n, -1)
         return Batch(
-            log_ratio, np.empty((n, 0)), rows, rows, rows, self.regions[region], np.full(n, -1)
+            log_ratio, np.empty((n, 0)), rows, rows, rows, self.regions[region], nobody, result
         ), True
 
 
@@ -97,13 +98,11 @@ def true_prevalence(
         raise InputError(
             "ordered= and population= describe regions; give positives and total as dicts by region."
         )
-    if 2 * len(counts) * n > MOST_CELLS:
-        raise InputError(f"Regions × 2 × draws is over {MOST_CELLS:,}; ask for fewer draws or regions.")
     fit, by = (
         model.fit_,
         None if regions is None else getattr(getattr(positives, "index", None), "name", None) or "region",
     )
-    options = model._options("moments", drift, None, ordered, population, {"by": by})
+    options = read_options(model, "moments", drift, None, ordered, population, {"by": by})
     names = np.zeros(1, int) if regions is None else regions
     reader = CountReader(open_table([]), fit.evidence, model.classes_, by=by, counts=counts, regions=names)
     problem, checks = prepare(fit.source, fit.probe, reader, options), []

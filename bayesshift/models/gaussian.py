@@ -18,9 +18,10 @@ from bayesshift.inference.moments import pilot_prevalence
 from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.problem import Problem
 from bayesshift.io.tables import Table
-from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.base import Model
 from bayesshift.models.gaussian_evidence import ExactGaussians, FittedGaussians, GaussianEvidence
 from bayesshift.models.gaussian_lessons import given_lesson, learn
+from bayesshift.models.lesson import Lesson, Training
 from bayesshift.posterior.core import Posterior
 
 COVARIANCES = ("shared", "per_class")

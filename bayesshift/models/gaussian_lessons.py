@@ -24,7 +24,6 @@ from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import read_labels
 from bayesshift.io.progress import track
-from bayesshift.models.base import Lesson, Training
 from bayesshift.models.columns import positive_class
 from bayesshift.models.gaussian_evidence import (
     BLOCK,
@@ -35,6 +34,7 @@ from bayesshift.models.gaussian_evidence import (
     even_rows,
 )
 from bayesshift.models.gaussian_input import read_covariances, read_means, read_prior
+from bayesshift.models.lesson import Lesson, Training
 
 
 def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:

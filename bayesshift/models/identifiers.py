@@ -1,4 +1,4 @@
-"""Columns that name or date a row, and so must not be learnt from: in a sorted table they give the label away."""
+"""Columns that name or date a row. In a sorted table they would give the label away."""
 
 import re
 

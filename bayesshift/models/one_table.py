@@ -13,7 +13,8 @@ from bayesshift.inference.target import Batch, Reader, read_strata
 from bayesshift.io.frames import FrameTable
 from bayesshift.io.names import find_column
 from bayesshift.io.tables import Table
-from bayesshift.models.base import Model, draw_count, generator
+from bayesshift.models.base import Model
+from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.posterior.core import Posterior
 
 PLAIN_MISFIT = 0.001
@@ -22,9 +23,12 @@ PLAIN_MISFIT = 0.001
 class Part(FrameTable):
     """Some rows or columns of a table, which messages still place in the whole."""
 
-    def __init__(self, whole: Table, frame: pd.DataFrame) -> None:
-        super().__init__(frame, whole.name, whole.named, whole.text)
-        self.whole = whole
+    def __init__(self, whole: Table, frame: pd.DataFrame, rows: np.ndarray | None = None) -> None:
+        super().__init__(frame if rows is None else frame[rows], whole.name, whole.named, whole.text)
+        self.whole, self.kept = whole, np.arange(len(frame)) if rows is None else np.flatnonzero(rows)
+
+    def row_numbers(self, start: int, count: int) -> np.ndarray:
+        return 1 + self.kept[start : start + count]
 
     def place(self, index_label: Any) -> str:
         return self.whole.place(index_label)
@@ -41,7 +45,8 @@ def selection_weights(model: Model, source: Table, target: Table, weights: Any, 
     result = selection.weights(replace(rows, stratum=0 * rows.stratum))
     if not result.any():
         raise InputError(
-            "Rows with some scores were never labelled, so nothing is known of them; label a few of those too."
+            "Rows with some scores were hardly ever labelled, so little is known of them; label a few more "
+            "of those."
         )
     return result
 
@@ -64,7 +69,7 @@ def adapt_within(
     given, method = {"weights": weights, "by": by}, rest["method"]
     n, rng = draw_count(rest["draws"], method), generator(rest["seed"])
     checked = given | {"labels": True if audit else None}
-    options = model._options(method, rest["drift"], audit, rest["ordered"], rest["population"], checked)
+    options = read_options(model, method, rest["drift"], audit, rest["ordered"], rest["population"], checked)
     reader = model._reader(target, given)
     options = replace(options, audit=audit or "class", own_rows=_own_rows(model, reader, source))
     post = model._adapt(reader, options, method, n, rng)
@@ -73,8 +78,9 @@ def adapt_within(
     p_values = [misfit.p_value[0] for misfit in summary.misfits if misfit.testable]
     if audit is None and summary.selected and min(p_values, default=0) < PLAIN_MISFIT:
         raise InputError(
-            "The labelled rows score differently from the rest, and the answer depends on why; give audit='score' if "
-            "they were picked by their score, or audit='class' if they are a separate sample or were picked by class."
+            "The labelled rows score differently from the rest, and the answer depends on why; give "
+            "audit='score' if they were picked by their score, or audit='class' if they are a separate "
+            "sample or were picked by class."
         )
     return post
 

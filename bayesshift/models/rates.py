@@ -10,7 +10,7 @@ from bayesshift.inference.moments import PSEUDO_ROWS
 from bayesshift.inference.result_rates import ResultRates
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import quote
-from bayesshift.models.base import Lesson
+from bayesshift.models.lesson import Lesson
 from bayesshift.models.results import ResultEvidence
 
 MAX_COUNT = 10**12

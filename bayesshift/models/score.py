@@ -20,8 +20,9 @@ from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import label_key, listing, read_labels
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table, numbers
-from bayesshift.models.base import Lesson, Model, Training
+from bayesshift.models.base import Model
 from bayesshift.models.columns import positive_class
+from bayesshift.models.lesson import Lesson, Training
 
 
 @record
@@ -43,8 +44,8 @@ class ScoreColumns:
             names = [names[keys.index(key)] for key in wanted] if training.table.named else names
         if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
             raise InputError(
-                f"There are {len(names)} score column(s) for the classes {listing(classes)}; give one for each "
-                "class, in that order or named after them. Two classes may share one."
+                f"There are {len(names)} score column(s) for the classes {listing(classes)}; give one for "
+                "each class, in that order or named after them. Two classes may share one."
             )
         if len(names) == 1 and positive is None:
             raise InputError(
@@ -67,8 +68,8 @@ class ScoreColumns:
         strays = self.probabilities and len(values) >= 20 and (values.min() < 0 or values.max() > 1)
         if strays and np.mean(np.abs(values - 0.5) > 0.55) > 0.25:
             raise InputError(
-                f"The source's scores are probabilities, but those in {table.name} run from {values.min():g} to "
-                f"{values.max():g}; give both on one scale."
+                f"The source's scores are probabilities, but those in {table.name} run from {values.min():g} "
+                f"to {values.max():g}; give both on one scale."
             )
         return values
 
@@ -122,6 +123,13 @@ class ScoreEvidence(Evidence):
             return self.calibration.log_ratio(scores)
         assert self.trusted is not None
         return (np.pad(scores, ((0, 0), (1, 0))) if scores.shape[1] == 1 else scores) - np.log(self.trusted)
+
+    def called(self, inputs: np.ndarray) -> np.ndarray:
+        if inputs.shape[1] > 1:
+            return inputs.argmax(1)
+        if not self.source.probabilities:  # a margin's origin may mean nothing
+            return super().called(inputs)
+        return ((inputs[:, 0] >= 0.5) == (self.source.sign > 0)).astype(int)
 
     def cut(self, threshold: float, positive: int) -> float | None:
         return self.source.cut(self, threshold, positive)

@@ -84,7 +84,7 @@ class PrevalencePosterior:
 
     @cached_property
     def checks(self) -> list[Check]:
-        """Whether to trust the answer: records with a `name`, `passed` (None if untestable) and a `message`."""
+        """Whether to trust the answer: each has a `name`, `passed` (None if untestable) and a `message`."""
         return [*standard_checks(self.problem, self.draws), *self.model_checks]
 
     def summary(
@@ -110,10 +110,12 @@ class PrevalencePosterior:
             index = pd.MultiIndex.from_product([strata.names, index], names=["stratum", "class"])
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
-    def difference(self, a: Any, b: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
+    def difference(
+        self, a: Any, b: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", batch: bool = False
+    ) -> pd.DataFrame:
         """Stratum `a`'s prevalence less `b`'s, with its interval and the chance that it is above 0."""
         first, second = self._stratum_codes(np.array([a, b], dtype=object))
-        draws = self._shares(False, False).values
+        draws = self._shares(batch, False).values
         gap = draws[:, first] - draws[:, second]
         lower, upper = interval(gap, ci_prob, ci_kind).T
         columns = {"mean": gap.mean(0), "lower": lower, "upper": upper, "chance_positive": (gap > 0).mean(0)}
@@ -153,6 +155,10 @@ class PrevalencePosterior:
         ):
             raise InputError(
                 "Give source_labels=, target_rows= or audits= as whole numbers, one at least above 0."
+            )
+        if source_labels and not np.isfinite(self.problem.classes.size).any():
+            raise InputError(
+                "The classes are known exactly here, so labels add nothing; leave out source_labels=."
             )
         width = np.diff(interval(self.draws.prevalence, ci_prob))[:, 0]
         ratio = width_ratio(self._design, self.problem.source.labels.share, ci_prob, **more)

@@ -70,7 +70,7 @@ class Posterior(RowPosterior):
         """
         risk, k = self._risk(costs, threshold, capacity, positive, X), self._class_index(positive)
         saving = risk.total - risk.total[:, :1]
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name, draws in {"risk": risk.total, "saving": saving}.items():
             lower, upper = interval(draws, ci_prob, ci_kind).T
             columns |= {name: draws.mean(0), f"{name}_lower": lower, f"{name}_upper": upper}
@@ -143,9 +143,11 @@ class Posterior(RowPosterior):
         write_archive(path, {"kind": "Posterior", "state": state}, self.idata)
 
     def __repr__(self) -> str:
-        table = self.summary(total=self.strata is not None).to_string(float_format="{:.3f}".format)
+        table = (
+            self.summary(total=self.strata is not None).dropna(axis=1).to_string(float_format="{:.3f}".format)
+        )
         failed = [repr(check) for check in self.checks if check.passed is False]
-        heading = f"Posterior from {self.model} ({self.method}), with {CI_PROB:.0%} intervals"
+        heading = f"Posterior from {self.model}, with {CI_PROB:.0%} intervals"
         strata = (
             []
             if self.strata is None
@@ -190,13 +192,14 @@ class Posterior(RowPosterior):
         if table is None:
             if self.rows.target is None or not pricing.found_in(self.rows.target):
                 raise InputError(
-                    "These costs differ by row and are not the source's; give the rows that they describe as X=."
+                    "These costs differ by row and are not the source's; give the rows that they describe "
+                    "as X=."
                 )
             return self._row_risk(pricing, rules, self.rows.target)
         if capacity is not None and summary is None:
             raise InputError("A capacity needs the target's rows; give them as X=.")
         rates = SourceRates(self.problem, self.draws) if table.ndim == 3 else rates
-        sample = summary and (summary.log_ratio, summary.weights * summary.rows)
+        sample = (summary.log_ratio, summary.weights * summary.rows) if summary else None
         return class_risk(rates, corrector, rules, pricing, table, self.draws.prevalence, sample)
 
     def _row_risk(self, pricing: Pricing, rules: Rules, table: Table) -> Risk:
@@ -221,7 +224,7 @@ class Posterior(RowPosterior):
                 return None
             if summary is not None and summary.rows == len(table):
                 raise InputError(
-                    f"The source and the target both have {len(table):,} rows, so these costs could be either's; give "
-                    "the target's rows as X=, or name a column of the source."
+                    f"The source and the target both have {len(table):,} rows, so these costs could be "
+                    "either's; give the target's rows as X=, or name a column of the source."
                 )
         return table if rows is None else table[rows]

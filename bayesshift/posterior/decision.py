@@ -122,7 +122,10 @@ class Decision:
             capacity = pricing.capacity
             limit = f", with {self.action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
             blocks = [f"Give each row the action with the least expected cost{limit}.", self.actions()]
-        costs = pricing.costs.describe(self.view.post.classes, self.view.named)
+        source = self.view.post.problem.source
+        costs = pricing.costs.describe(
+            source.spoken if pricing.costs.needs_positive else source.classes, self.view.named
+        )
         return Section("What to do", [*blocks, saving, Facts({"Costs": costs})])
 
     def actions(self) -> Grid:

@@ -178,5 +178,5 @@ def _name(view: Outlook) -> str:
 
 
 def _others(view: Outlook) -> str:
-    names = view.post.classes.tolist()
+    names = view.post.problem.source.spoken
     return quoted(names[1 - view.k], SHORT) if len(names) == 2 else "other classes"

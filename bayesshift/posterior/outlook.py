@@ -44,7 +44,7 @@ class Outlook:
 
     @property
     def name(self) -> str:
-        return quoted(self.focus, 40)
+        return quoted(self.post.problem.source.spoken[self.k], 40)
 
     @property
     def ci(self) -> dict[str, Any]:

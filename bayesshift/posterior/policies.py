@@ -32,7 +32,7 @@ class Capacity:
             raise InputError(
                 f"Say which of the actions {actions} is limited, as capacity={{{actions[-1]!r}: {given}}}."
             )
-        if not (isinstance(given, int | np.integer) and given >= 0):
+        if not (isinstance(given, int | float | np.integer) and given >= 0 and given % 1 == 0):
             raise InputError(f"The capacity {given!r} must be a whole number of rows.")
         return cls(acting, int(given))
 

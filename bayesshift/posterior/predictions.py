@@ -89,7 +89,7 @@ class RowPosterior(PrevalencePosterior):
         ci_prob: float = CI_PROB,
         ci_kind: str = "eti",
     ) -> None:
-        """Stream each row's `ids` columns (or number), probabilities, intervals and action to a table file."""
+        """Stream each row's `ids` (or number), probabilities, intervals and action to a table file."""
         check_interval(ci_prob, ci_kind)
         if costs is None and (capacity is not None or positive is not None):
             raise InputError("capacity= and positive= are about actions; give costs=, or leave them out.")
@@ -105,7 +105,9 @@ class RowPosterior(PrevalencePosterior):
             for answer in track(self._answers(request), "Writing rows"):
                 n, numbers = len(answer.p), np.concatenate([answer.p[..., None], answer.ends], 2)
                 names = [f"{kind}_{name}" for name in self.classes for kind in ("p", "lower", "upper")]
-                parts = [answer.chunk[ids] if ids else pd.DataFrame({"row": done + 1 + np.arange(n)})]
+                parts = [
+                    answer.chunk[ids] if ids else pd.DataFrame({"row": request.table.row_numbers(done, n)})
+                ]
                 parts += [
                     pd.DataFrame(numbers.reshape(n, -1), columns=names),
                     *([decide(answer)] if decide else []),
@@ -196,10 +198,11 @@ class RowPosterior(PrevalencePosterior):
         )
 
     def _decider(self, request: Request) -> Callable[[Answer], pd.DataFrame]:
-        """A function that decides each chunk in turn. Under a capacity, a first pass finds who gets a place."""
+        """A function that decides each chunk in turn. A first pass shares out any capacity."""
         pricing = request.pricing
         assert pricing is not None
         capacity, bar, places = pricing.capacity, -np.inf, 0
+        by_class = pricing.actions == [str(name) for name in self.classes]  # then an action equals its label
         if capacity is not None:
             top = np.empty(0)
             for answer in self._answers(Request(request.table, request.strata, None, pricing)):
@@ -208,7 +211,7 @@ class RowPosterior(PrevalencePosterior):
                     : capacity.rows + 1
                 ]
             bar = price(top, np.ones(len(top)), capacity.rows)[0]
-            places = capacity.rows - np.count_nonzero(top > bar)
+            places = capacity.rows - int(np.count_nonzero(top > bar))
 
         def decide(answer: Answer) -> pd.DataFrame:
             nonlocal places
@@ -221,7 +224,7 @@ class RowPosterior(PrevalencePosterior):
                 places -= tied.sum()
                 action = np.where((action == capacity.action) & ~keeps, fallback, action)
             columns = {"expected_loss": loss[rows, action], "chance_best": answer.chance[rows, action]}
-            named = pd.Categorical.from_codes(action, pricing.actions)
+            named = pd.Categorical.from_codes(action, self.classes if by_class else pricing.actions)
             return pd.DataFrame({"action": named} | columns, answer.chunk.index)
 
         return decide

@@ -4,6 +4,7 @@ Each policy is one fixed rule. Choosing again in each draw would be an oracle, a
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Plan:
         cls, pricing: Pricing, table: np.ndarray, choices: dict[str, Choice], crowd: Crowd | None
     ) -> "Plan":
         n, capacity = len(choices["adapted"].action), pricing.capacity
-        steps = []
+        steps: list[Any] = []
         for name, choice in choices.items():
             if capacity is None or crowd is None:
                 steps.append((choice.action, np.ones(n), choice.action))

@@ -26,6 +26,10 @@ QUESTIONS = {
     "audit_selection": "How were audited rows picked?",
     "audit_agreement": "Do audited rows look like the source's?",
     "gaussian_form": "Does the Gaussian form fit?",
+    "calibration": "Are the scores calibrated?",
+    "new_results": "Does the target give results that the source never did?",
+    "stratum_range": "Could the error rates give every stratum's results?",
+    "columns": "Which columns were left out?",
     "beta_form": "Does the Beta form fit?",
 }
 METHODS = {
@@ -130,7 +134,7 @@ def prevalence_card(view: Outlook) -> Section:
             f"Among just these {view.rows:,} rows: about {batch['mean']:,.0f} "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
-    coded = not isinstance(view.focus, str) and len(view.prevalence) == 2  # a bare “1” says nothing
+    coded = not (isinstance(view.focus, str) or post.problem.source.label) and len(view.prevalence) == 2
     return Section(f"How common is {'the positive class, ' * coded}{view.name}?", blocks)
 
 

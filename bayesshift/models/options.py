@@ -1,0 +1,67 @@
+"""Checking the arguments of `adapt`. One that would have no effect is an error."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesshift.errors import MAX_DRAWS, InputError
+from bayesshift.inference.audits import MODES
+from bayesshift.inference.draws import CHAINS, DRAWS, ROW_DRAWS
+from bayesshift.inference.prepare import Options
+
+if TYPE_CHECKING:
+    from bayesshift.models.base import Model
+
+
+def read_options(
+    model: "Model",
+    method: str,
+    drift: Any,
+    audit: str | None,
+    ordered: Any,
+    population: Any,
+    given: dict[str, Any],
+) -> Options:
+    if method not in model.methods:
+        raise InputError(
+            f"{type(model).__name__} has no method={method!r}; choose from {list(model.methods)}."
+        )
+    if drift is not None and not (
+        isinstance(drift, int | float | np.number) and not isinstance(drift, bool) and 0 <= drift <= 10
+    ):
+        raise InputError(
+            f"drift={drift!r} must be from 0 to 10 standard deviations; leave it out to learn it."
+        )
+    if audit not in (None, *MODES):
+        raise InputError(f"audit={audit!r} is unknown; choose from {list(MODES)}.")
+    if audit is not None and given.get("labels") is None:
+        raise InputError("audit= says how the audited rows were picked; give their classes as labels=.")
+    if given.get("by") is None and (ordered is not False or population is not None):
+        raise InputError("ordered= and population= describe strata; name those with by=.")
+    if method != "moments":
+        unused = {
+            "drift": drift or None,
+            "labels": given.get("labels"),
+            "by": given.get("by"),
+            "features": given.get("features"),
+        }
+        unused["weights"] = given.get("weights") if method == "joint" else None
+        if extra := [name for name, value in unused.items() if value is not None]:
+            raise InputError(f"method={method!r} does not take {extra[0]}=; use the default, 'moments'.")
+        drift = 0
+    return Options(model.prior, drift, audit, ordered, population)
+
+
+def draw_count(draws: int | None, method: str) -> int:
+    if draws is None:
+        return ROW_DRAWS if method == "em" else DRAWS
+    if not (isinstance(draws, int | np.integer) and 100 <= draws <= MAX_DRAWS):
+        raise InputError(f"draws={draws!r} must be a whole number from 100 to {MAX_DRAWS:,}.")
+    return -(-int(draws) // CHAINS) * CHAINS
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed={seed!r} must be a whole number of 0 or more.") from None
