@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_predict
 
 import bayesshift as bs
+from bayesshift.posterior.intervals import interval, row_interval
 
 
 @pytest.mark.parametrize(
@@ -110,6 +111,12 @@ def test_in_sample_scores_are_noticed(verdict):
         assert (
             verdict(bs.ScoreModel().fit(scores, y).adapt(forest.predict_proba(target)), "in_sample") is passed
         )
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_row_intervals_are_arvizs(k, rng):
+    p = rng.dirichlet(np.ones(k), (500, 7))
+    np.testing.assert_allclose(row_interval(p, 0.9, "eti"), interval(p, 0.9, "eti"))
 
 
 def test_many_rows_are_interpolated_without_loss(rows):

@@ -16,7 +16,7 @@ FIT_ROWS = 20_000
 
 @record
 class Components:
-    """The leading principal components of clipped, standardised features, and a row's size outside them."""
+    """The leading principal components of clipped, standardised features."""
 
     features: Features
     centre: np.ndarray

@@ -94,8 +94,11 @@ class ScoreColumns:
         if values.shape[1] > 1:
             return None
         x = values[:, 0]
-        distance = np.copysign(np.minimum(x, 1 - x), 0.5 - x) if self.probabilities else x - self.middle
-        return (distance.view(np.uint64) >> np.uint64(44)).view(np.int64)
+        distance = 1 - x if self.probabilities else x - self.middle
+        if self.probabilities:
+            np.copysign(np.minimum(x, distance, out=distance), np.nextafter(0.5, 0) - x, out=distance)
+        bits = distance.view(np.uint64)
+        return np.right_shift(bits, 44, out=bits).view(np.int64)
 
 
 @record

@@ -19,7 +19,7 @@ from bayesshift.io.output import write_table
 from bayesshift.io.progress import track
 from bayesshift.io.tables import Table, open_table
 from bayesshift.posterior.base import PrevalencePosterior
-from bayesshift.posterior.intervals import CI_PROB, check_interval, interval
+from bayesshift.posterior.intervals import CI_PROB, check_interval, row_interval
 from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.rows import Corrector
@@ -172,11 +172,10 @@ class RowPosterior(PrevalencePosterior):
         def summarise(p: np.ndarray, table: np.ndarray | None = costs) -> np.ndarray:
             parts = [p.mean(0)]
             if request.ends:
-                parts.append(interval(p, *request.ends).reshape(-1, 2 * k))
+                parts.append(row_interval(p, *request.ends).reshape(-1, 2 * k))
             if table is not None:
-                n_actions, n = table.shape[-1], p.shape[1]
-                best = best_action(p, table) + n_actions * np.arange(n)
-                parts.append(np.bincount(best.ravel(), minlength=n * n_actions).reshape(n, -1) / len(p))
+                best = best_action(p, table)
+                parts += [(best == action).mean(0)[:, None] for action in range(table.shape[-1])]
             return np.hstack(parts)
 
         def under(stratum: int | None, rows: np.ndarray | slice) -> np.ndarray:
@@ -184,7 +183,9 @@ class RowPosterior(PrevalencePosterior):
             if costs is None or costs.ndim == 2:
                 return corrector.reduce(scores[rows], summarise)
             own = costs[rows]
-            return np.concatenate([summarise(p, own[block]) for block, p in corrector.blocks(scores[rows])])
+            return np.concatenate(
+                list(corrector.map(scores[rows], lambda p, block: summarise(p, own[block])))
+            )
 
         if strata is None:
             result = under(None, slice(None))

@@ -1,15 +1,21 @@
 """Draws of each row's corrected probabilities, reduced block by block so that memory stays small."""
 
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import batched, chain
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesshift.formulas.correction import reweight
 from bayesshift.inference.evidence import RowSampler
+from bayesshift.io.progress import track
 from bayesshift.io.tables import Table
 
-BLOCK_CELLS = 400_000
+BLOCK_CELLS = 200_000
+THREADED_BLOCKS = 64
 KNOTS = 1_024
 
 
@@ -29,18 +35,28 @@ class Corrector:
     sampler: RowSampler
     prevalence: np.ndarray  # (s, K), with the offsets that drift gives; not normalised
 
-    def blocks(self, scores: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each block of rows, with its draws (s, m, K)."""
-        step = max(BLOCK_CELLS // self.prevalence.size, 16)
-        prevalence = self.prevalence[:1] if (self.prevalence == self.prevalence[0]).all() else self.prevalence
-        for start in range(0, max(len(scores), 1), step):
-            block = slice(start, start + step)
-            yield block, reweight(self.sampler(scores[block]), prevalence[:, None])
+    def map[T](self, scores: np.ndarray, function: Callable[[np.ndarray, slice], T]) -> Iterator[T]:
+        """`function` of the draws (s, m, K) of each block of rows, and of the block."""
+        fixed = (self.prevalence == self.prevalence[0]).all()
+        prevalence = self.prevalence[:1] if fixed else self.prevalence
+        known = fixed and len(self.sampler(scores[:1])) == 1
+        step = max(BLOCK_CELLS // (prevalence.size if known else self.prevalence.size), 16)
+        blocks = [slice(start, start + step) for start in range(0, max(len(scores), 1), step)]
+
+        def work(block: slice) -> T:
+            return function(reweight(self.sampler(scores[block]), prevalence[:, None]), block)
+
+        if len(blocks) < THREADED_BLOCKS:
+            yield from map(work, blocks)
+            return
+        with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            rounds = (pool.map(work, some) for some in batched(blocks, THREADED_BLOCKS))
+            yield from track(chain.from_iterable(rounds), "Correcting rows", len(blocks))
 
     def reduce(self, scores: np.ndarray, summarise: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`summarise` draws (s, m, K) to (m, R), for every row. A single score is looked up in a table."""
         if scores.shape[1] > 1 or len(scores) <= 2 * KNOTS:
-            return np.concatenate([summarise(p) for _, p in self.blocks(scores)])
+            return np.concatenate(list(self.map(scores, lambda p, _: summarise(p))))
         x = scores[:, 0]
         knots = np.quantile(x[:: -(-len(x) // 20_000)], np.linspace(0, 1, KNOTS), method="nearest")
         knots = np.unique(np.concatenate([knots, np.linspace(x.min(), x.max(), KNOTS // 2)]))
