@@ -24,7 +24,7 @@ def separation(problem: Problem, design: Design) -> Check:
     )
     endless = replace(design, rows=1e12, audits=0, audit_size=np.zeros(k), alpha=np.ones(k)).with_drift(0)
     doubt = np.linalg.eigvalsh(endless.covariance(0))[-1] * k * (k + 1)
-    floor = points(min(endless.width().max() / 2, 0.5))
+    floor = points(min(replace(design, rows=1e12).with_drift(0).width().max() / 2, 0.5))
     unsure = f"however many target rows there were, the answer would stay unsure by {floor} either way"
     if distance < LEAST_DISTANCE or doubt > MOST_DOUBT:
         return Check(

@@ -19,11 +19,12 @@ def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
         )
         return [Check("mixture", None, message), sampler(draws)]
     design = Design.of(problem, draws)
+    same_rows = problem.drift.origin == "same rows"  # then the source has nothing to differ from
     checks: list[Check | None] = [
-        mixture(problem, design),
+        None if same_rows else mixture(problem, design),
         drift(problem, design),
         separation(problem, design),
     ]
     if problem.summary.audits:
-        checks += [audit_selection(problem), audit_agreement(problem, design)]
+        checks += [audit_selection(problem), None if same_rows else audit_agreement(problem, design)]
     return [check for check in (*checks, prior(problem, draws), sampler(draws)) if check is not None]

@@ -55,6 +55,11 @@ class Features:
         if not lenient:
             return cls(names, table.named, {}, None, ())
         levels = {j: _common_levels(frame[name]) for j, name in enumerate(names) if is_text(frame[name])}
+        if (width := len(names) - len(levels) + sum(map(len, levels.values()))) > MAX_FEATURES:
+            raise InputError(
+                f"With a flag for each category, {table.name} has {width:,} features, and the limit is "
+                f"{MAX_FEATURES:,}; choose fewer columns."
+            )
         values = numbers(
             table, frame, [n for j, n in enumerate(names) if j not in levels], allow_missing=True
         )

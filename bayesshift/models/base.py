@@ -9,7 +9,7 @@ import numpy as np
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.inference import routes
-from bayesshift.inference.draws import Draws
+from bayesshift.inference.draws import ROW_DRAWS, Draws
 from bayesshift.inference.features import is_attached
 from bayesshift.inference.prepare import Options, prepare, without_target
 from bayesshift.inference.prior import Prior, read_prevalence
@@ -19,6 +19,7 @@ from bayesshift.inference.target import Reader, read_weights
 from bayesshift.io.tables import Table
 from bayesshift.models.columns import attach
 from bayesshift.models.learner import Learner
+from bayesshift.models.lesson import Fit
 from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.rows import Rows
@@ -123,7 +124,6 @@ class Model(Learner):
         assert problem.summary is not None
         plain = reader.weights is None and reader.by is None and not problem.summary.audits
         few = plain and problem.summary.rows <= routes.FEW_ROWS
-        checks: tuple[Check, ...] = ()
         if method == "moments" and (exact := self._exact(problem, reader, options, n, rng)):
             draws = exact
         elif method == "moments" and not few:
@@ -132,7 +132,7 @@ class Model(Learner):
             frame = reader.table.frame(reader.columns)
             inputs = fit.evidence.read(reader.table, frame)
             if method == "joint":
-                draws, checks = self._joint(problem, inputs, n, rng)
+                draws = self._joint(problem, inputs, n, rng)
             elif method == "em":
                 weights = (
                     np.ones(len(frame))
@@ -143,7 +143,7 @@ class Model(Learner):
             else:
                 draws = routes.from_few_rows(problem, fit.evidence, fit.evidence.scores(inputs), n, rng)
         draws = by_stratum(problem, draws, rng) if problem.strata else draws
-        return self._posterior(problem, draws, method, reader.table, checks)
+        return self._posterior(problem, draws, method, reader.table)
 
     def _from_source(
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
@@ -156,10 +156,12 @@ class Model(Learner):
         """Draws that need no approximation, where the model has such a route."""
         return None
 
-    def _joint(
-        self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator
-    ) -> tuple[Draws, tuple[Check, ...]]:
+    def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
         """NUTS on the mixture, for models that list "joint"."""
+        raise NotImplementedError
+
+    def _joint_fit(self, draws: Draws, moments: np.ndarray) -> Fit:
+        """The fit once the target has moved the classes, checked against the `moments` prevalence (S, K)."""
         raise NotImplementedError
 
     def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
@@ -188,6 +190,9 @@ class Model(Learner):
         checks: tuple[Check, ...] = (),
     ) -> Posterior:
         fit = self._fitted
+        if method == "joint":
+            moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
+            fit = self._joint_fit(draws, moments.prevalence)
         source, source_rows = self._source_rows or (None, None)
         rows = Rows(source, source_rows, target)
         return Posterior(

@@ -1,6 +1,5 @@
 """Calibrated scores that are Beta overall, or Dirichlet with more than two classes."""
 
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,14 +11,12 @@ from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import in_sample
 from bayesshift.errors import InputError
 from bayesshift.formulas.beta import BetaFamily
-from bayesshift.inference import routes
 from bayesshift.inference.beta import FamilyPosterior, Tally, add_family, joint_model, joint_start
-from bayesshift.inference.draws import ROW_DRAWS, Draws
+from bayesshift.inference.draws import Draws
 from bayesshift.inference.prior import Prior
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import listing, quote
-from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
 from bayesshift.models.beta_evidence import (
     BetaEvidence,
@@ -28,7 +25,7 @@ from bayesshift.models.beta_evidence import (
     read_probabilities,
 )
 from bayesshift.models.columns import positive_class
-from bayesshift.models.lesson import Lesson, Training
+from bayesshift.models.lesson import Fit, Lesson, Training
 from bayesshift.models.score import ScoreColumns, unlabelled_classes
 from bayesshift.posterior.core import Posterior
 
@@ -158,9 +155,7 @@ class BetaModel(Model):
     def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
         return joint_model(self._joint_data(problem, inputs), self.classes_.tolist())
 
-    def _joint(
-        self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator
-    ) -> tuple[Draws, tuple[Check, ...]]:
+    def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
         from bayesshift.inference import nuts
         from bayesshift.inference.traces import from_trace
 
@@ -175,31 +170,16 @@ class BetaModel(Model):
             coords={"class": classes},
             target_accept=0.9,
         )
-        return from_trace(problem, trace, rng), ()
+        return from_trace(problem, trace, rng)
 
-    def _posterior(
-        self,
-        problem: Problem,
-        draws: Draws,
-        method: str,
-        target: Table | None = None,
-        checks: tuple[Check, ...] = (),
-    ) -> Posterior:
-        if method != "joint":
-            return super()._posterior(problem, draws, method, target, checks)
+    def _joint_fit(self, draws: Draws, moments: np.ndarray) -> Fit:
         if "concentration" not in draws.stored:
             raise InputError("The trace lacks concentration; keep that variable when sampling.")
-        # The target has moved the family, so rows are scored by the joint fit and not by the source's.
         trusted = draws.source_prevalence.mean(axis=0)
         evidence = replace(self._evidence, calibration=None, trusted=trusted, aucs=None, joint=True)
-        moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
-        twin = copy(self)
-        twin.fit_ = replace(
-            self.fit_,
-            evidence=evidence,
-            checks=evidence.form.joint_checks(draws.prevalence, moments.prevalence),
+        return replace(
+            self.fit_, evidence=evidence, checks=evidence.form.joint_checks(draws.prevalence, moments)
         )
-        return Model._posterior(twin, problem, draws, method, target, checks)
 
 
 def _read_range(given: Any) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """Gaussian classes, with one covariance or one for each class."""
 
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -8,20 +7,17 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
 from bayesshift.inference import gaussian as builders
-from bayesshift.inference import routes
 from bayesshift.inference.draws import CHAINS, ROW_DRAWS, Draws
 from bayesshift.inference.moments import pilot_prevalence
 from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.problem import Problem
-from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
 from bayesshift.models.gaussian_evidence import ExactGaussians, FittedGaussians, GaussianEvidence
 from bayesshift.models.gaussian_lessons import given_lesson, learn
-from bayesshift.models.lesson import Lesson, Training
+from bayesshift.models.lesson import Fit, Lesson, Training
 from bayesshift.posterior.core import Posterior
 
 COVARIANCES = ("shared", "per_class")
@@ -199,9 +195,7 @@ class GaussianModel(Model):
         build, data, _ = self._joint_parts(problem, inputs)
         return build(data)
 
-    def _joint(
-        self, problem: Problem, inputs: Array, n: int, rng: np.random.Generator
-    ) -> tuple[Draws, tuple[Check, ...]]:
+    def _joint(self, problem: Problem, inputs: Array, n: int, rng: np.random.Generator) -> Draws:
         from bayesshift.inference import nuts
         from bayesshift.inference.traces import from_trace
 
@@ -230,22 +224,14 @@ class GaussianModel(Model):
             adaptation="low_rank",
         )
         draws = from_trace(problem, trace, rng)
-        return replace(draws, stored={k: v for k, v in draws.stored.items() if k.startswith("class_")}), ()
+        return replace(draws, stored={k: v for k, v in draws.stored.items() if k.startswith("class_")})
 
-    def _posterior(
-        self,
-        problem: Problem,
-        draws: Draws,
-        method: str,
-        target: Table | None = None,
-        checks: tuple[Check, ...] = (),
-    ) -> Posterior:
+    def _joint_fit(self, draws: Draws, moments: np.ndarray) -> Fit:
         evidence = self._evidence
-        if method != "joint" or not isinstance(evidence, FittedGaussians):
-            return super()._posterior(problem, draws, method, target, checks)
+        if not isinstance(evidence, FittedGaussians):
+            return self.fit_
         if not {"class_mean", "class_covariance"} <= draws.stored.keys():
             raise InputError("The trace lacks class_mean or class_covariance; keep both when sampling.")
-        # The target has moved the classes, so rows are scored by the joint fit and not by the source's.
         means, covariances = (
             draws.stored[name].values.mean(0) for name in ("class_mean", "class_covariance")
         )
@@ -253,11 +239,6 @@ class GaussianModel(Model):
             means[None], covariances.reshape(1, -1, *covariances.shape[-2:]), evidence.units
         )
         joint = ExactGaussians(evidence.features, evidence.units, Discriminant(center, np.zeros(len(means))))
-        moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
-        twin = copy(self)
-        twin.fit_ = replace(
-            self.fit_,
-            evidence=joint,
-            checks=(evidence.form.check_joint(draws.prevalence, moments.prevalence),),
+        return replace(
+            self.fit_, evidence=joint, checks=(evidence.form.check_joint(draws.prevalence, moments),)
         )
-        return twin._posterior(problem, draws, method, target, checks)

@@ -174,7 +174,7 @@ def _need_estimate(view: Outlook) -> None:
 
 
 def _name(view: Outlook) -> str:
-    return quoted(view.focus, SHORT)
+    return quoted(view.post.problem.source.spoken[view.k], SHORT)
 
 
 def _others(view: Outlook) -> str:

@@ -49,13 +49,11 @@ def verdict(view: Outlook) -> Verdict:
         advice = "Do not rely on this" if blind else "Use with care"
         return Verdict(False, f"{advice}: {len(failed)} of {count(len(checks), 'check')} failed", failed)
     untested = {check.name: check.message for check in checks if check.passed is None}
-    # Labels from the target's own rows leave nothing for the mixture check to find.
-    own_rows = view.post.problem.drift.origin == "same rows"
-    if not own_rows and (reason := untested.get("drift") or untested.get("mixture")):
+    if reason := untested.get("drift") or untested.get("mixture"):
         return Verdict(None, "No check failed, but one assumption is untested", [reason])
     passed = f"{len(checks) - len(untested)} of {len(checks)}" if untested else f"all {len(checks)}"
     reason = "The target looks like the labelled classes in new proportions, as the method assumes."
-    if own_rows:
+    if view.post.problem.drift.origin == "same rows":
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
     return Verdict(True, f"Fit to use: {passed} checks passed", [reason])
 

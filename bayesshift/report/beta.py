@@ -9,8 +9,6 @@ from bayesshift.report import evidence
 from bayesshift.report.canvas import BLUE, GREY, INK, ORANGE, Chart, area, canvas, ribbon, unit_square
 from bayesshift.report.words import percent
 
-__all__ = ["beta_calibration", "beta_classes", "beta_roc", "beta_split"]
-
 SCORES = np.sin(np.linspace(0, np.pi / 2, 301)[1:-1]) ** 2  # closest at the ends, where densities are steep
 MOST_DRAWS = 400
 
