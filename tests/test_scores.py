@@ -76,6 +76,12 @@ def test_a_single_score_needs_to_know_its_class(rows):
     )
 
 
+def test_a_lone_column_of_another_name_is_not_taken_for_the_score(rows):
+    scores, y = rows(200, [0.5, 0.5])
+    with pytest.raises(bs.InputError, match="'score'"):
+        bs.ScoreModel().fit(pd.Series(scores, name="score"), y).adapt(pd.DataFrame({"age": scores}))
+
+
 def test_scores_on_another_scale_are_refused(rows):
     scores, y = rows(200, [0.5, 0.5])
     with pytest.raises(bs.InputError, match="one scale"):

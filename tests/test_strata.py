@@ -77,6 +77,12 @@ def test_periods_are_in_time_order_or_refused(names, ordered, expected, model, t
         assert model.adapt(target, by="by", ordered=ordered, draws=100).strata.tolist() == expected
 
 
+def test_dates_name_their_strata(model, table):
+    days = pd.date_range("2024-01-01", periods=2)
+    post = model.adapt(table(dict(zip(days, [0.1, 0.8], strict=True)), 200), by="by", ordered=True)
+    assert post.difference(days[1], "2024-01-01").loc[1, "lower"] > 0
+
+
 def test_three_classes_and_a_stratum_of_one_row(rows, holds):
     shares = [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.3, 0.3, 0.4]]
     target = np.vstack([rows(n, share)[0] for n, share in zip((500, 500, 1), shares, strict=True)])

@@ -99,7 +99,7 @@ class Sums:
 
 
 def stratum_keys(names: Iterable[Any]) -> np.ndarray:
-    return np.array([label_key(name) for name in names], dtype=object)
+    return np.array([label_key(name).removesuffix(" 00:00:00") for name in names], dtype=object)
 
 
 def group_codes(values: np.ndarray) -> np.ndarray:

@@ -67,8 +67,6 @@ class ResultEvidence(Evidence):
     folds: np.ndarray | None = None  # (F, J + 1, K): log rates without each fold
 
     def columns(self, table: Table) -> list:
-        if len(self.names) == len(table.columns) == 1:
-            return table.columns
         return select_columns(table, self.names, self.named)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:

@@ -59,8 +59,6 @@ class ScoreColumns:
         return cls(tuple(names), training.table.named, probabilities, sign, floor, float(np.median(values)))
 
     def columns(self, table: Table) -> list:
-        if len(self.names) == len(table.columns) == 1:
-            return table.columns
         return select_columns(table, self.names, self.named)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
