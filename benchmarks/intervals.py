@@ -48,7 +48,7 @@ def features(tables, repeats):
 def scores(tables, repeats):
     """Four classifiers' scores: the prevalence, the rows' log loss, and the risk on held-out rows."""
     rows = []
-    grid = itertools.product(tables.items(), cases.REGIMES, enumerate(cases.CLASSIFIERS), range(repeats or 5))
+    grid = itertools.product(tables.items(), cases.REGIMES, enumerate(cases.CLASSIFIERS), range(repeats or 8))
     for (name, table), regime, (c, kind), index in grid:
         case = cases.draw_case(name, table, regime, 2_000 + 4 * index + c)
         held, held_y = cases.unused_rows(table, case, most=2_000)

@@ -79,7 +79,9 @@ class SourceRates:
         slope = np.linalg.solve(products[:, :d] + 0.02 * classes.covariance[k], products[:, d:])
         # Drift moves a class in ways that h does not see, too.
         rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
-        mean = centre[d:] + (draws.evidence_mean[:, k] - centre[:d]) @ slope + rest
+        # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
+        mean = np.average(cells[:, d:], 0, np.append(mass * size, 2 / self.problem.n_classes))
+        mean = mean + (draws.evidence_mean[:, k] - classes.mean[k]) @ slope + rest
         seen = np.vstack([own[:, d:], unseen[:, d:]])
         return np.clip(mean, seen.min(0), seen.max(0))
 
