@@ -7,6 +7,7 @@ import io
 import json
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import xarray as xr
@@ -30,22 +31,14 @@ def write_archive(path: str | Path, payload: dict[str, Any], tree: xr.DataTree |
     check_archive_path(path)
     arrays: list[np.ndarray] = []
     manifest = json.dumps(flatten(payload, arrays)).encode()
-    variables = {
-        f"array_{i}": ([f"array_{i}_{axis}" for axis in range(array.ndim)], array)
-        for i, array in enumerate(arrays)
-    }
-    variables["manifest"] = (["manifest_byte"], np.frombuffer(manifest, np.uint8))
+    # One NumPy archive is far smaller than a netCDF variable for each array, and it carries checksums.
+    np.savez(packed := io.BytesIO(), np.frombuffer(manifest, np.uint8), *arrays, allow_pickle=False)
     tree = xr.DataTree() if tree is None else tree.copy()
-    tree[GROUP] = xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "written_by": __version__})
-    # Checksums turn a damaged file into an error, not into other numbers.
-    encoding = {
-        f"/{GROUP}": {
-            name: {"fletcher32": True} for name, (dims, array) in variables.items() if dims and array.size
-        }
-    }
+    attrs = {"format_version": FORMAT_VERSION, "written_by": __version__}
+    tree[GROUP] = xr.Dataset({"state": ("byte", np.frombuffer(packed.getbuffer(), np.uint8))}, attrs=attrs)
     with atomic(path) as temporary:
         # By way of memory, because HDF5 can crash the process when a disk fills under it.
-        temporary.write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+        temporary.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
 def read_archive(path: str | Path) -> dict[str, Any]:
@@ -60,11 +53,21 @@ def read_archive(path: str | Path) -> dict[str, Any]:
                     f"{path} has format version {version}, and this bayesshift reads up to {FORMAT_VERSION}; "
                     f"upgrade to {saved.attrs['written_by']} or later."
                 )
-            arrays = [saved[f"array_{i}"].to_numpy() for i in range(len(saved.data_vars) - 1)]
-            return rebuild(json.loads(saved["manifest"].to_numpy().tobytes()), arrays)
+            packed = np.load(io.BytesIO(saved["state"].to_numpy()), allow_pickle=False)
+        manifest, *arrays = (packed[f"arr_{i}"] for i in range(len(packed)))
+        return rebuild(json.loads(manifest.tobytes()), arrays)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+    except (
+        OSError,
+        KeyError,
+        ValueError,
+        TypeError,
+        IndexError,
+        RuntimeError,
+        EOFError,
+        BadZipFile,
+    ) as error:
         raise InputError(
             f"{path} is cut short, damaged or not a file that bayesshift saved; copy it or save it again."
         ) from error
