@@ -51,6 +51,13 @@ def test_risk_uses_each_rows_own_cost(case):
         post.decide(target, bs.Costs.binary(false_positive=1, false_negative=source.value))
 
 
+def test_one_classs_costs_do_not_leak_into_anothers(rows):
+    scores, y = rows(200, [0.5, 0.5])
+    post = bs.ScoreModel().fit(scores, y).adapt(prevalence=0.5)
+    risk = post.risk(bs.Costs.binary(false_positive=1, false_negative=np.where(y, 2, 1e6)))
+    np.testing.assert_allclose(risk.sel(policy="never"), 1)
+
+
 def test_costs_known_only_for_the_targets_rows(case, rng):
     post, _, target = case
     stake = rng.uniform(0, 8, len(target))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
 import bayesshift as bs
-from bayesshift.report import beta
+from bayesshift import plots as beta
 
 COSTS = bs.Costs.binary(false_positive=4, false_negative=1)
 FAMILY = bs.BetaFamily(1.4, 5.6)

@@ -12,7 +12,7 @@ from bayesshift.formulas.correction import reweight
 from bayesshift.inference.prepare import SUMMARY_ROWS
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest, lead
-from bayesshift.posterior.rates import Rates
+from bayesshift.posterior.rates import Rates, priced
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -174,7 +174,7 @@ def threshold_risk(
     """The risk of acting from each corrected probability. Costs are (2, 2), or (n, 2, 2) by source row."""
     cuts = np.union1d(np.linspace(0, 1, 51), marks)
     p = view.post._corrector().plug_in(rates.log_ratio)[:, view.k]
-    table = np.broadcast_to(table, (len(p), 2, 2))
+    table = np.broadcast_to(priced(rates, table), (len(p), 2, 2))
 
     def cost(k: int, rows: np.ndarray) -> np.ndarray:
         acts = p[rows, None] >= cuts - 1e-12

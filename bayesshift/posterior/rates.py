@@ -89,6 +89,14 @@ class SourceRates:
 type Rates = ModelRates | SourceRates
 
 
+def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
+    """Costs by row, in which one that stands in for another class's unseen row has that class's mean."""
+    if table.ndim == 2:
+        return table
+    weights = rates.weights().T
+    return np.where(weights[..., None] > 0, table, np.einsum("nk,nka->ka", weights, table))
+
+
 def class_rates(problem: Problem, evidence: Evidence, draws: Draws) -> Rates:
     """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
     model = evidence.class_model(draws) if np.quantile(draws.drift, 0.95) <= 0.02 else None

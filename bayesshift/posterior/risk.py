@@ -11,7 +11,7 @@ import numpy as np
 from bayesshift.posterior.performance import against_rest
 from bayesshift.posterior.policies import Choice, Rules, price
 from bayesshift.posterior.pricing import Pricing
-from bayesshift.posterior.rates import Rates
+from bayesshift.posterior.rates import Rates, priced
 from bayesshift.posterior.rows import Corrector
 
 
@@ -98,7 +98,7 @@ def class_risk(
             crowd = Crowd(rules.choices(corrector.plug_in(sample[0]), sample[0], table), sample[1])
         else:
             crowd = Crowd(choices, prevalence.mean(0) @ rates.weights() * sample[1].sum())
-    plan = Plan.of(pricing, table, choices, crowd)
+    plan = Plan.of(pricing, priced(rates, table), choices, crowd)
     by_class = rates.means(plan.cost)
     return Risk(plan.policies, np.einsum("sk,skp->sp", prevalence, by_class), by_class)
 
