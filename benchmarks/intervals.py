@@ -11,7 +11,7 @@ import cases
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, ndtri, softmax
 
 import bayesshift as bs
 
@@ -161,19 +161,34 @@ def new_class(tables, repeats):
 
 
 def bound(_, repeats):
-    """Two normal classes, against the exact posterior of one who knows their likelihood ratio."""
+    """Two normal classes, against two oracles.
+
+    One knows both classes' densities. The other is told the best h and its variances, but must learn its
+    class means from the same labels: the limit for any method that assumes no form for the classes.
+    """
     rows, grid = [], (np.arange(1_000) + 0.5) / 1_000
+    shares, normal = np.column_stack([1 - grid, grid]), ndtri(grid)
     for (regime, spec), index in itertools.product(cases.REGIMES.items(), range(repeats or 200)):
-        rng, gap = np.random.default_rng(index), 1 + index % 3
+        rng, gap, n = np.random.default_rng(index), 1 + index % 3, spec.target_rows
         share = rng.uniform(*(spec.rare or (0, 1)))
         y, truth = np.repeat([0, 1], spec.labels), np.array([1 - share, share])
-        source, target = rng.normal(gap * y), rng.normal(gap * (rng.random(spec.target_rows) < share))
-        log_posterior = np.log1p(np.outer(grid, np.expm1(gap * target - gap**2 / 2))).sum(1)
-        lower, upper = grid[softmax(log_posterior).cumsum().searchsorted([0.025, 0.975])]
-        rows.append({"regime": regime, "method": "true ratios"} | cases.judge(lower, upper, share))
-        for method, model in (("bayesshift", bs.ScoreModel()), ("bayesshift, Gaussian", bs.GaussianModel())):
-            post = model.fit(source, y).adapt(target, drift=0, draws=2_000)
-            rows.append({"regime": regime, "method": method} | cases.judge_posterior(post, truth))
+        source, target = rng.normal(gap * y), rng.normal(gap * (rng.random(n) < share))
+        odds = np.diff(np.log(truth / n + truth**2 / spec.labels))[0] - gap**2 / 2
+        h_source, h_target, h_classes = (
+            expit(gap * x + odds) for x in (source, target, normal + np.array([[0], [gap]]))
+        )
+        variance = (shares / n + shares**2 / spec.labels) @ h_classes.var(1)
+        variance += grid * (1 - grid) * np.ptp(h_classes.mean(1)) ** 2 / n
+        residual = h_target.mean() - shares @ h_source.reshape(2, -1).mean(1)
+        oracles = {
+            "knows the densities": np.log1p(np.outer(grid, np.expm1(gap * target - gap**2 / 2))).sum(1),
+            "knows the best h": -(residual**2 / variance + np.log(variance)) / 2,
+        }
+        for method, log_posterior in oracles.items():
+            lower, upper = grid[softmax(log_posterior).cumsum().searchsorted([0.025, 0.975])]
+            rows.append({"regime": regime, "method": method} | cases.judge(lower, upper, share))
+        post = bs.ScoreModel().fit(source, y).adapt(target, drift=0, draws=2_000)
+        rows.append({"regime": regime, "method": "bayesshift, drift=0"} | cases.judge_posterior(post, truth))
     for by in ("method", ["regime", "method"]):
         cases.show(cases.summarise(pd.DataFrame(rows), by))
 
