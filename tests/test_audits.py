@@ -42,6 +42,12 @@ def test_a_sample_that_is_not_random_is_noticed_and_corrected(rows, rng, verdict
     assert verdict(post, "audit_selection") is False and holds(post, [0.8, 0.2])
 
 
+def test_auditing_only_flagged_rows_leaves_the_rest_untested(rows, verdict):
+    model, (target, y) = bs.ScoreModel().fit(*rows(200, [0.5, 0.5])), rows(1_000, [0.8, 0.2])
+    post = model.adapt(target, labels=audited(y, target > 1.5), audit="score")
+    assert verdict(post, "audit_selection") is None
+
+
 def test_audits_correct_a_drifted_target(rows, holds, verdict):
     scores, y = rows(4_000, [0.5, 0.5])
     model, (target, truth) = bs.ConfusionModel().fit(scores > 1, y), rows(4_000, [0.5, 0.5], gap=0.8)

@@ -66,6 +66,17 @@ def test_score_columns_align_by_class_name(rows, holds):
     )
 
 
+def test_score_columns_in_another_order_are_matched_or_refused(rows):
+    scores, y = rows(300, [1 / 3] * 3)
+    names, order = np.array(["bird", "cat", "dog"]), [1, 2, 0]
+    frame = pd.DataFrame(scores, columns=names).add_prefix("p_")
+    posts = [bs.ScoreModel().fit(part, names[y]).adapt(frame) for part in (frame, frame.iloc[:, order])]
+    assert posts[0].prevalence.equals(posts[1].prevalence)
+    np.testing.assert_array_equal(posts[1].predict_proba(scores[:, order]), posts[0].predict_proba(scores))
+    with pytest.raises(bs.InputError, match="seems to be 2, 0, 1"):
+        bs.ScoreModel().fit(scores[:, order], names[y])
+
+
 def test_a_single_score_needs_to_know_its_class(rows):
     scores, y = rows(200, [0.5, 0.5])
     names = np.array(["no_disease", "disease"])[y]

@@ -28,6 +28,10 @@ def audit_selection(problem: Problem) -> Check:
         return Check(
             "audit_selection", True, f"{rows} score like the rest of the target, as a random sample would."
         )
+    target = problem.strata.target if problem.strata else problem.target
+    if summary.audit == "score" and target is not None and not target.audit_counts.any():
+        message = f"{rows} leave some scores almost unaudited, where the source's error rates are trusted."
+        return Check("audit_selection", None, message)
     if summary.audit == "score":
         return Check(
             "audit_selection", True, f"{rows} were picked by score, and the answer is corrected for that."

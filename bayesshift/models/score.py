@@ -1,5 +1,6 @@
 """Any classifier's held-out scores: probabilities, margins or logits, calibrated or not."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +30,8 @@ from bayesshift.models.lesson import Lesson, Training
 class ScoreColumns:
     """Score columns in class order, and how they become log odds (n, 1) or log probabilities (n, K)."""
 
-    names: tuple
+    names: tuple  # as the user gave them, which is how a bare array will come
+    order: tuple[int, ...]
     named: bool
     probabilities: bool
     sign: float  # -1 where a single score speaks for the first class
@@ -38,10 +40,8 @@ class ScoreColumns:
 
     @classmethod
     def fit(cls, training: Training, classes: np.ndarray, positive: int | None) -> "ScoreColumns":
-        names = training.frame.columns.tolist()
-        keys = [label_key(name) for name in names]
-        if sorted(keys) == sorted(wanted := [label_key(name) for name in classes]):
-            names = [names[keys.index(key)] for key in wanted] if training.table.named else names
+        given = training.frame.columns.tolist()
+        names = _in_class_order(given, classes) if training.table.named else given
         if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
             raise InputError(
                 f"There are {len(names)} score column(s) for the classes {listing(classes)}; give one for "
@@ -52,14 +52,20 @@ class ScoreColumns:
                 f"A single score speaks for one of {listing(classes)}; say which with positive=."
             )
         values = numbers(training.table, training.frame, names)
+        if training.labels is not None and len(names) > 1:
+            _refuse_swapped(values, names, training.labels)
         probabilities = bool(values.min() >= 0 and values.max() <= 1)
         tails = np.minimum(values, 1 - values) if len(names) == 1 else values
         floor = max(tails.min(initial=0.02, where=tails > 0) / 2, 1e-320)
         sign = -1.0 if len(names) == 1 and positive == 0 else 1.0
-        return cls(tuple(names), training.table.named, probabilities, sign, floor, float(np.median(values)))
+        order = tuple(map(given.index, names))
+        return cls(
+            tuple(given), order, training.table.named, probabilities, sign, floor, float(np.median(values))
+        )
 
     def columns(self, table: Table) -> list:
-        return select_columns(table, self.names, self.named)
+        columns = select_columns(table, self.names, self.named)
+        return [columns[j] for j in self.order]
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
         values = numbers(table, chunk, self.columns(table))
@@ -97,6 +103,36 @@ class ScoreColumns:
             np.copysign(np.minimum(x, distance, out=distance), np.nextafter(0.5, 0) - x, out=distance)
         bits = distance.view(np.uint64)
         return np.right_shift(bits, 44, out=bits).view(np.int64)
+
+
+def _in_class_order(names: list, classes: np.ndarray) -> list:
+    """Columns named for the classes, such as "spam" or "p_spam", in the classes' order; others as given."""
+    keys, wanted = [label_key(name) for name in names], [label_key(name) for name in classes]
+    for pattern in ("{}", r".*[\W_]{}", r"{}[\W_].*"):
+        found = [
+            [j for j, key in enumerate(keys) if re.fullmatch(pattern.format(re.escape(w)), key)]
+            for w in wanted
+        ]
+        if sorted(found) == [[j] for j in range(len(names))]:
+            return [names[j] for (j,) in found]
+    return names
+
+
+def _refuse_swapped(values: np.ndarray, names: list, labels: Labels) -> None:
+    """Each column should be high in its own class. Columns in another order would garble every row."""
+    from scipy.optimize import linear_sum_assignment
+
+    standard = (values - values.mean(0)) / (values.std(0) + 1e-300)
+    means = np.array([labels.within[rows] @ standard[rows] for rows in labels.members])
+    best = linear_sum_assignment(means, maximize=True)[1]
+    moved = np.flatnonzero(best != np.arange(len(best)))
+    gain = means[moved, best[moved]] - means[moved, moved]
+    if (gain > np.maximum(0.5, 6 / np.sqrt(labels.size[moved]))).sum() >= 2:
+        raise InputError(
+            f"The score columns {listing(names)} do not follow the classes {listing(labels.classes)}; name "
+            "them after their classes, or give them in that order, which seems to be "
+            f"{listing([names[j] for j in best])}."
+        )
 
 
 @record
