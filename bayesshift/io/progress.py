@@ -9,7 +9,7 @@ PATIENCE = 2.0  # seconds of work before a bar appears
 
 
 def track[T](iterable: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Yield the items, with a bar on standard error if that is a terminal or a notebook.
+    """Yield the items, with a bar in a notebook, or on standard error if that is a terminal.
 
     Parameters
     ----------
@@ -21,7 +21,8 @@ def track[T](iterable: Iterable[T], description: str, total: int | None = None) 
         The number of steps, if known.
     """
     items, start, done = iter(iterable), time.monotonic(), 0
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    watched = notebook or (sys.stderr is not None and sys.stderr.isatty())
     for item in items:
         yield item
         done += 1
@@ -30,7 +31,7 @@ def track[T](iterable: Iterable[T], description: str, total: int | None = None) 
     else:
         return
 
-    yield from (_in_notebook if "ipykernel" in sys.modules else _in_terminal)(items, description, done, total)
+    yield from (_in_notebook if notebook else _in_terminal)(items, description, done, total)
 
 
 def _in_notebook[T](items: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
