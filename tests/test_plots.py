@@ -43,7 +43,7 @@ def three():
     rng = np.random.default_rng(0)
     y, hidden = rng.integers(3, size=600), rng.choice(3, 600, p=[0.1, 0.2, 0.7])
     source, target = (rng.normal(2 * np.eye(3)[labels]) for labels in (y, hidden))
-    return bs.ScoreModel().fit(source, np.array(["$a$", "_b", r"$\bad$"])[y]).adapt(target, draws=200)
+    return bs.ScoreModel().fit(source, np.unique(["$a$", "_b", r"$\bad$"])[y]).adapt(target, draws=200)
 
 
 def test_every_plot_returns_a_figure_and_leaves_no_state(post):
