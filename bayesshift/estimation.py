@@ -10,7 +10,7 @@ import pandas as pd
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.inference.prior import Prior
-from bayesshift.io.names import find_column, find_columns, listing, name_key, read_labels
+from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
 from bayesshift.io.tables import Table, open_table
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
@@ -143,7 +143,7 @@ def estimate(
     table = _open(source, label, groups, *roles, *_names(exclude), *_names(result))
     other = None if target is None else _open(target, label, *roles, *_names(exclude), *_names(result))
     for name in [*_names(exclude), *_names(weights)]:
-        if other is None or not _has(other, name):
+        if other is None or not has_columns(other, [name]):
             find_column(table, name)
     fitting = {
         "label": label,
@@ -155,7 +155,7 @@ def estimate(
     }
     fitting |= {"positive": positive, "prior": prior, "trained_prevalence": trained_prevalence}
     fitting |= {"exclude": [*_names(exclude), *(roles if features is None else [])], "groups": groups}
-    fitting["weights"] = weights if _has(table, weights) else None
+    fitting["weights"] = weights if has_columns(table, _names(weights)) else None
     adapting = {"by": by, "ordered": ordered, "population": population, "audit": audit, "method": method}
     adapting |= {"drift": drift, "draws": draws, "seed": seed}
     if other is None and prevalence is None:
@@ -166,7 +166,7 @@ def estimate(
         return _one_table(table, fitting, adapting | {"weights": weights})
     if audit is not None and labels is None and other is not None:
         labels = label
-    own_weights = weights if other is not None and _has(other, weights) else None
+    own_weights = weights if other is not None and has_columns(other, _names(weights)) else None
     fitted = fit(table, **fitting)
     if other is not None and score is None and result is None:
         try:
@@ -226,10 +226,6 @@ def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, meth
 
 def _open(data: Any, *text: Any) -> Table:
     return open_table(data, text=[name for name in text if isinstance(name, str)])
-
-
-def _has(table: Table, name: Any) -> bool:
-    return name is not None and name_key(name) in map(name_key, table.columns)
 
 
 def _names(given: Names) -> list[Any]:

@@ -28,8 +28,7 @@ def audit_selection(problem: Problem) -> Check:
         return Check(
             "audit_selection", True, f"{rows} score like the rest of the target, as a random sample would."
         )
-    target = problem.strata.target if problem.strata else problem.target
-    if summary.audit == "score" and target is not None and not target.audit_counts.any():
+    if summary.audit == "score" and not problem.audited_target.audit_counts.any():
         message = f"{rows} leave some scores almost unaudited, where the source's error rates are trusted."
         return Check("audit_selection", None, message)
     if summary.audit == "score":
@@ -45,8 +44,7 @@ def audit_selection(problem: Problem) -> Check:
 
 
 def audit_agreement(problem: Problem, design: Design) -> Check | None:
-    target, classes = problem.strata.target if problem.strata else problem.target, problem.classes
-    assert target is not None
+    target, classes = problem.audited_target, problem.classes
     size = target.audit_size.sum(0)
     if not size.any():
         return None

@@ -54,14 +54,11 @@ def _out_of_range(problem: Problem, design: Design) -> Check | None:
     unmix = np.linalg.inv(np.linalg.cholesky(design.noise() + problem.classes.common))
     gaps = unmix @ (problem.classes.mean - problem.target.mean[0]).T
     tie = 1e3 * max(np.abs(gaps).max(), 1)  # holds the shares' sum at 1
-    share, distance = nnls(
-        np.vstack([gaps, np.full(gaps.shape[1], tie)]), np.append(np.zeros(len(gaps)), tie)
-    )
+    system = np.vstack([gaps, np.full(gaps.shape[1], tie)]), np.append(np.zeros(len(gaps)), tie)
+    share, distance = nnls(*system)
     if share.all() or chdtrc(np.count_nonzero(share == 0), distance**2) / 2 > RANGE_LEVEL:
         return None
-    beyond = np.linalg.lstsq(
-        np.vstack([gaps, np.full(gaps.shape[1], tie)]), np.append(np.zeros(len(gaps)), tie)
-    )[0]
+    beyond = np.linalg.lstsq(*system)[0]
     worst = int(np.where(share == 0, beyond, np.inf).argmin())
     return Check(
         "mixture",

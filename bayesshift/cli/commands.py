@@ -13,7 +13,6 @@ from bayesshift.cli.options import (
     check_effects,
     check_outputs,
     given,
-    has_columns,
     is_settled,
     read_costs,
     read_population,
@@ -22,7 +21,7 @@ from bayesshift.cli.wording import as_flags, printable
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.prior import Prior
-from bayesshift.io.names import name_key
+from bayesshift.io.names import has_columns, name_key
 from bayesshift.io.tables import open_table
 from bayesshift.posterior.core import Posterior
 
@@ -71,7 +70,8 @@ def _source(args: Namespace) -> dict[str, Any]:
     evidence = {*map(name_key, [*(args.score or ()), *(args.result or ()), *(args.features or ())])}
     ids = [name for name in args.id or () if name_key(name) not in evidence]
     if ids and is_settled(args):
-        ids = [name for name in ids if has_columns(args.source, [name])]
+        source = open_table(args.source)
+        ids = [name for name in ids if has_columns(source, [name])]
     return given(args, *SOURCE) | _prior(args) | {"exclude": [*(args.exclude or ()), *ids]}
 
 

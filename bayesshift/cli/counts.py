@@ -4,8 +4,10 @@ from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 from bayesshift.cli import values
-from bayesshift.cli.options import given, has_columns, read_columns, read_population
+from bayesshift.cli.options import given, read_columns, read_population
 from bayesshift.errors import InputError
+from bayesshift.io.names import has_columns
+from bayesshift.io.tables import open_table
 
 
 def read_counts(args: Namespace) -> dict[str, Any]:
@@ -27,7 +29,7 @@ def read_counts(args: Namespace) -> dict[str, Any]:
 
 def _by_stratum(path: str, args: Namespace) -> dict[str, Any]:
     columns = {"positives": args.positives or "positives", "total": args.total or "total"}
-    if args.population is not None and has_columns(path, [args.population]):
+    if args.population is not None and has_columns(open_table(path), [args.population]):
         columns["population"] = args.population
     audits = [] if args.audits is None else args.audits.split("/")
     if len(audits) not in (0, 2):

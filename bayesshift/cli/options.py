@@ -12,7 +12,7 @@ from bayesshift.cli.parser import OUTCOMES
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.target import read_strata
-from bayesshift.io.names import find_columns, name_key
+from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.output import TABLE_SUFFIXES, check_table_path, check_writable
 from bayesshift.io.tables import numbers, open_table
 
@@ -82,7 +82,7 @@ def check_columns(args: Namespace, costs: Costs | None) -> None:
         priced
         and args.source is not None
         and args.output is None
-        and (rows is None or has_columns(args.source, priced))
+        and (rows is None or has_columns(open_table(args.source), priced))
     ):
         find_columns(open_table(args.source), priced)
         priced = []
@@ -92,10 +92,6 @@ def check_columns(args: Namespace, costs: Costs | None) -> None:
         )
     if rows is not None and (args.id or priced):
         find_columns(open_table(rows), [*(args.id or ()), *priced])
-
-
-def has_columns(path: str, names: list[str]) -> bool:
-    return {*map(name_key, names)} <= {*map(name_key, open_table(path).columns)}
 
 
 def _rows(args: Namespace) -> str | None:

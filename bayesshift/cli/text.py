@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from bayesshift.checks.check import Check
 from bayesshift.cli.wording import as_flags, printable
+from bayesshift.report.words import chance
 
 WIDTH = 100
 _PLAIN_QUOTES = str.maketrans("“”", '""')  # which every console has
@@ -185,11 +186,6 @@ def percent(share: float | None) -> str:
 
 def _points(gap: float) -> str:
     return "+" * (gap > 0) + percent(gap).removesuffix("%")
-
-
-def chance(p: float) -> str:
-    """A share of the draws, which cannot show that something is certain."""
-    return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
 
 
 def amounts(typical: float) -> Callable[[float], str]:

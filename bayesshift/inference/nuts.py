@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-CHAINS = 4
+from bayesshift.inference.draws import CHAINS
+
 _KEPT = 16  # compiled models held at once
 _STATISTICS = ["diverging", "energy", "logp", "n_steps", "step_size"]
 _compiled: dict[Hashable, Any] = {}

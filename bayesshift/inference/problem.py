@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesshift.inference.draws import dirichlet
 from bayesshift.inference.drift import Drift
 from bayesshift.inference.moments import ClassMoments, TargetMoments
 from bayesshift.inference.probe import Misfit
@@ -53,6 +54,12 @@ class Problem:
         return len(self.source_alpha)
 
     @property
+    def audited_target(self) -> TargetMoments:
+        """The moments that hold any audits: with strata, theirs and not the whole target's."""
+        assert self.target is not None
+        return self.strata.target if self.strata else self.target
+
+    @property
     def learns_concentration(self) -> bool:
         """With three classes or more, most may be absent, and a uniform prior would not allow it."""
         return self.alpha is None and self.n_classes > 2
@@ -62,3 +69,8 @@ class Problem:
         if self.learns_concentration:
             return np.outer(float(self.n_classes) ** -((np.arange(10) + 0.5) / 10), np.ones(self.n_classes))
         return np.ones((1, self.n_classes)) if self.alpha is None else self.alpha[None]
+
+    def prior_prevalence(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws (n, K) from the prior on the target prevalence."""
+        alpha = self.concentrations()
+        return dirichlet(alpha[rng.integers(len(alpha), size=n)], rng)

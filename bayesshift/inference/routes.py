@@ -54,10 +54,8 @@ def assemble(
 def from_source(problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None = None) -> Draws:
     """Draws that use no target row: the prevalence is `known`, or comes from its prior."""
     likelihood, log_drift = likelihood_of(problem)
-    row, priors = choose(np.tile(log_drift, (n, 1)), rng), problem.concentrations()
-    prevalence = (
-        dirichlet(priors[rng.integers(len(priors), size=n)], rng) if known is None else np.tile(known, (n, 1))
-    )
+    row = choose(np.tile(log_drift, (n, 1)), rng)
+    prevalence = problem.prior_prevalence(n, rng) if known is None else np.tile(known, (n, 1))
     means = likelihood.class_means(row, rng)
     return assemble(problem, prevalence, None, means, problem.drift.scales[row], Diagnostics("exact", n), rng)
 

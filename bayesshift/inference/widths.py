@@ -26,8 +26,7 @@ class Design:
 
     @classmethod
     def of(cls, problem: Problem, draws: Draws) -> "Design":
-        target = problem.strata.target if problem.strata else problem.target
-        assert target is not None
+        target = problem.audited_target
         scales = np.quantile(draws.drift, (np.arange(100) + 0.5) / 100, method="nearest")
         scales, counts = np.unique(scales, return_counts=True)
         share = draws.prevalence.mean(0) + 1e-9

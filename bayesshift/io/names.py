@@ -51,6 +51,11 @@ def find_column(table: "Table", name: Hashable) -> Any:
     return find_columns(table, [name])[0]
 
 
+def has_columns(table: "Table", names: Iterable[Hashable]) -> bool:
+    """Return whether the table has a column for each name, in any letter case or spacing."""
+    return {*map(name_key, names)} <= {*map(name_key, table.columns)}
+
+
 def find_columns(table: "Table", names: Iterable[Hashable]) -> list[Any]:
     """Return the table's column for each name, as `find_column` does."""
     exact = {column: column for column in table.columns}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from bayesshift.inference.features import Features
@@ -15,14 +16,19 @@ PER_CLASS_WORK = 2e10  # rows times classes times features squared
 PER_CLASS_NUMBERS = 2e6
 
 
+def encode(training: Training) -> tuple[Features, np.ndarray]:
+    """The source's columns as numbers, with flags for categories and blanks."""
+    features = Features.fit(training.table, training.frame, lenient=True)
+    return features, features.read(training.table, training.frame)
+
+
 def gaussian_lessons(
     training: Training, prior: Prior, covariances: tuple[str, ...] | None = None
 ) -> dict[str, Lesson]:
     """A lesson for each kind of covariance; by default "shared", and "per_class" if it is affordable."""
     assert training.labels is not None
     n_classes = len(training.labels.classes)
-    features = Features.fit(training.table, training.frame, lenient=True)
-    values = features.read(training.table, training.frame)
+    features, values = encode(training)
     if features.levels or features.gaps:
         training = replace(training, table=open_table(values), frame=pd.DataFrame(values))
     if covariances is None:

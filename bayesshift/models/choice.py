@@ -35,7 +35,7 @@ class Chooser(Model):
         assert first.features is not None
         n_rows, n_features = first.features[1].shape
         if self.trees and affordable(n_rows, n_features, len(training.labels.classes)):
-            lessons["trees"] = cross_fit(training, None, [lesson.evidence for lesson in lessons.values()])
+            lessons["trees"] = cross_fit(training, None, list(lessons.values()))
         losses = {name: _log_loss(lesson.source) for name, lesson in lessons.items()}
         best, weights = next(iter(lessons)), training.labels.within / len(training.labels.classes)
         for name, loss in losses.items():

@@ -20,7 +20,7 @@ from bayesshift.io.records import record
 from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
 from bayesshift.models.boosting import blend_weights, boosted_trees
-from bayesshift.models.candidates import gaussian_lessons
+from bayesshift.models.candidates import encode, gaussian_lessons
 from bayesshift.models.columns import positive_class
 from bayesshift.models.gaussian_evidence import FittedGaussians, as_scores
 from bayesshift.models.lesson import Lesson, Training
@@ -153,15 +153,16 @@ class ClassifierModel(Model):
         if training.labels is None:
             raise InputError("ClassifierModel needs labels; give y.")
         partners = gaussian_lessons(training, Prior()).values() if self.estimator is None else ()
-        return cross_fit(training, self.estimator, [lesson.evidence for lesson in partners])
+        return cross_fit(training, self.estimator, list(partners))
 
 
-def cross_fit(training: Training, estimator: Any, gaussians: list[Any]) -> Lesson:
+def cross_fit(training: Training, estimator: Any, gaussians: list[Lesson]) -> Lesson:
     """Train on all folds but one, in turn. Survey weights enter afterwards: any classifier is a valid one."""
     labels, table = training.labels, training.table
     assert labels is not None
-    features, raw = Features.fit(table, training.frame, lenient=True), hasattr(estimator, "steps")
-    values = features.read(table, training.frame)
+    encoded = gaussians[0].features if gaussians else None
+    features, values = encoded or encode(training)
+    raw = hasattr(estimator, "steps")
     inputs = _inputs(features, raw, table, training.frame) if raw else values
     fold = labels.folds()
     numbers = range(fold.max() + 1)
@@ -169,7 +170,8 @@ def cross_fit(training: Training, estimator: Any, gaussians: list[Any]) -> Lesso
         _train(estimator, inputs[fold != i], labels.y[fold != i], labels)
         for i in track(numbers, "Cross-fitting", len(numbers))
     ]
-    partners = tuple(Partner(g.units, g.folds) for g in gaussians if isinstance(g, FittedGaussians))
+    fitted = [lesson.evidence for lesson in gaussians if isinstance(lesson.evidence, FittedGaussians)]
+    partners = tuple(Partner(evidence.units, evidence.folds) for evidence in fitted)
     ensemble = Ensemble(tuple(folds), partners, np.ones(1))
     parts = np.empty((1 + len(partners), len(fold), len(labels.classes)))
     for i in numbers:

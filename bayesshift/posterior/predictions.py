@@ -14,7 +14,7 @@ from bayesshift.formulas.costs import best_action
 from bayesshift.inference.evidence import RowSampler
 from bayesshift.inference.routes import drift_offset
 from bayesshift.inference.target import read_strata
-from bayesshift.io.names import find_column, find_columns, name_key
+from bayesshift.io.names import find_column, find_columns, has_columns
 from bayesshift.io.output import write_table
 from bayesshift.io.progress import track
 from bayesshift.io.tables import Table, open_table
@@ -133,9 +133,7 @@ class RowPosterior(PrevalencePosterior):
         strata = self.problem.strata if by is None else self._need_strata()
         column = by if isinstance(by, str) else strata and strata.column
         table = open_table(X, text=[*wanted.get("keep", ()), *([column] if column else [])])
-        if isinstance(by, str) or (
-            by is None and column and name_key(column) in map(name_key, table.columns)
-        ):
+        if isinstance(by, str) or (by is None and column and has_columns(table, [column])):
             return Request(table, find_column(table, column), **wanted)
         if by is None:
             return Request(table, None, **wanted)

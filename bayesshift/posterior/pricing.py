@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
-from bayesshift.io.names import find_columns, name_key
+from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.tables import Table, numbers
 from bayesshift.posterior.policies import Capacity
 
@@ -68,4 +68,4 @@ class Pricing:
             return True
 
     def found_in(self, table: Table | None) -> bool:
-        return table is not None and {*map(name_key, self.costs.columns)} <= {*map(name_key, table.columns)}
+        return table is not None and has_columns(table, self.costs.columns)

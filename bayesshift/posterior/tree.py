@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesshift.inference.draws import Draws, Variable, dirichlet
+from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.problem import Problem
 
@@ -35,11 +35,9 @@ def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[s
         posterior["batch_prevalence"] = Variable(draws.batch, CLASS)
     if not problem.drift.is_none:
         posterior["drift"] = Variable(draws.drift)
-    rng, alpha = np.random.default_rng([draws.seed, 3]), problem.concentrations()
+    rng = np.random.default_rng([draws.seed, 3])
     prior = {
-        "target_prevalence": Variable(
-            dirichlet(alpha[rng.integers(len(alpha), size=len(draws))], rng), CLASS
-        ),
+        "target_prevalence": Variable(problem.prior_prevalence(len(draws), rng), CLASS),
         "source_prevalence": Variable(rng.dirichlet(problem.source_alpha, len(draws)), CLASS),
     }
     groups = {
