@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import arviz as az
 import h5py
 import numpy as np
@@ -13,7 +10,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import bayesshift as bs
 
 COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
-SAVED = Path(__file__).parent / "saved"
 KINDS = {
     "gaussian": {"model": "gaussian", "features": ["x", "z"]},
     "trees": {"model": "trees", "features": ["x", "z", "site"]},
@@ -104,20 +100,3 @@ def test_damaged_and_newer_files_are_refused(rows, tmp_path):
         path.write_bytes(content)
         with pytest.raises(bs.InputError, match="cut short"):
             bs.load(path)
-
-
-@pytest.mark.parametrize("name", sorted(path.name for path in SAVED.glob("*.nc")))
-def test_files_of_every_released_format_open(name, tmp_path):
-    expected, target = (
-        json.loads((SAVED / "expected.json").read_text())[name],
-        pd.read_csv(SAVED / "target.csv"),
-    )
-    loaded = bs.load(SAVED / name)
-    post = loaded if isinstance(loaded, bs.Posterior) else loaded.adapt(target)
-    # A model's draws, and a posterior's row draws, are made anew, so they agree to Monte Carlo error.
-    error = 0 if post is loaded else 4 * expected["sd"] * np.sqrt(2 / post.draws.diagnostics.ess)
-    found = post.summary(total=post.strata is not None).loc[1, "mean"]
-    assert found == pytest.approx(expected["mean"], abs=error + 1e-6)
-    noise = np.diff(post.predict_interval(target[:3])[:, 1])[:, 0] * np.sqrt(2 / min(len(post.draws), 1_000))
-    assert (np.abs(post.predict_proba(target[:3])[:, 1] - expected["p"]) <= noise + 1e-4).all()
-    assert "Checks" in post.report(tmp_path / "report.html", costs=COSTS).read_text(encoding="utf-8")

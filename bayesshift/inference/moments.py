@@ -1,5 +1,6 @@
 """The evidence h and its moments: the Gaussian class model, applied where it is true, to class means."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +25,7 @@ def tempered(pilot: np.ndarray) -> np.ndarray:
     return PILOT_SHARE * pilot + (1 - PILOT_SHARE) / len(pilot)
 
 
-@record
+@dataclass(frozen=True)
 class Statistic:
     """h(x): the class probabilities at a reference prevalence, whitened and less one coordinate."""
 

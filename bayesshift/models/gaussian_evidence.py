@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ HELD = 20_000_000
 FEWEST_DRAWS = 100  # distinct draws of the parameters, however many features there are
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class GaussianEvidence(Evidence):
     """What the two kinds share. Scores are the features in standard units."""
 

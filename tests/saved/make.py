@@ -1,0 +1,119 @@
+"""Save a sample of every stored record, with its answers, using whichever bayesshift is on the path.
+
+Run it once for each released format, from that release: python tests/saved/make.py v1
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bayesshift as bs
+
+HERE = Path(__file__).parent
+THREE = ["p_a", "p_b", "p_c"]
+
+
+def table(n, share, rng):
+    y = (rng.random(n) < share).astype(int)
+    kind = np.where(y, "a", rng.choice(["b", "c"], n))
+    x, z = rng.normal(2 * y), rng.normal(y / 2)
+    frame = pd.DataFrame({"x": x, "z": z, "p": expit(2 * x - 2), "gappy": np.where(z > 1.5, np.nan, z)})
+    frame[THREE] = softmax(rng.normal(2 * (kind[:, None] == np.array(["a", "b", "c"]))), axis=1)
+    return frame.round(4).assign(
+        flag=x > 1,
+        grade=np.digitize(x, [-0.5, 0.3, 1, 1.7, 2.5]),
+        site=rng.choice(["north", "south", "west"], n),
+        week=rng.integers(1, 5, n),
+        w=rng.integers(1, 4, n),
+        y=y,
+        kind=kind,
+        audited=np.where(np.arange(n) % 5 == 0, y, np.nan),
+    )
+
+
+def models(source):
+    two = {"label": "y", "features": ["x", "z"]}
+    prior = bs.Prior([[0, 0], [2, 0.5]], 0.5, 1, 10, [2, 2], {0: 3, 1: 2})
+    forest = RandomForestClassifier(4, min_samples_leaf=10)
+    return {
+        "known": bs.GaussianModel.from_params(
+            pd.DataFrame({"x": [0, 2], "z": [0, 0.5]}), {0: 1, 1: 1.2}, [0.5, 0.5]
+        ),
+        "priors": bs.fit(source, **two, model="gaussian_per_class", prior=prior),
+        "text": bs.fit(source, label="kind", features=["x", "gappy", "site"], model="gaussian", positive="a"),
+        "forest": bs.fit(source, **two, model=forest),
+        "logistic": bs.fit(source, **two, model=LogisticRegression()),
+        "scaled": bs.fit(source, **two, model=make_pipeline(StandardScaler(), LogisticRegression())),
+        "scaled_trees": bs.fit(
+            source, **two, model=make_pipeline(StandardScaler(), ExtraTreesClassifier(4, min_samples_leaf=10))
+        ),
+        "groups": bs.fit(source, label="y", score="p", features=["z"], groups="site", weights="w"),
+        "three": bs.fit(source, label="kind", score=THREE, positive="a"),
+        "trained": bs.ScoreModel(trained_prevalence=[0.5, 0.5]).fit(source[["p"]]),
+        "grades": bs.fit(source, label="y", result="grade"),
+    }
+
+
+def posteriors(fitted, source, target):
+    few, flag = {"draws": 200}, bs.fit(source, label="y", result="flag")
+    one_table = target.assign(y=target.audited)
+    return {
+        "strata": fitted["groups"].adapt(
+            target, by="site", weights="w", population={"north": 5, "south": 3, "west": 1}, **few
+        ),
+        "periods": fitted["three"].adapt(target, by="week", ordered=True, **few),
+        "audits": fitted["scaled"].adapt(target, labels="audited", audit="random", **few),
+        "audited_strata": flag.adapt(target, labels="audited", by="site", **few),
+        "one_table": bs.estimate(one_table, label="y", score="p", audit="random", **few),
+        "results": flag.adapt(target, **few),
+        "counts": bs.true_prevalence(
+            {"north": 30, "south": 90},
+            {"north": 1000, "south": 1200},
+            sensitivity="0.8..0.95",
+            specificity=(399, 401),
+            audits={"north": (1, 20)},
+            **few,
+        ),
+        "stated": fitted["priors"].adapt(prevalence=[0.8, 0.2], **few),
+        "few_rows": fitted["forest"].adapt(target[:6], **few),
+        "em": fitted["logistic"].adapt(target, method="em", **few),
+        "joint": bs.fit(source, label="y", features=["x", "z"], model="gaussian").adapt(
+            target, method="joint", **few
+        ),
+    }
+
+
+def answers(post, target):
+    """What a posterior says. The test calls this too."""
+    rows = target[:4] if post.problem.source.label or hasattr(post.evidence, "features") else None
+    if rows is None:
+        rows = target.p[:4] if hasattr(post.evidence, "trusted") else target.flag[:4]
+    return {
+        "summary": post.summary()[["mean", "sd", "lower", "upper"]].to_numpy().tolist(),
+        "p": post.predict_proba(rows).tolist(),
+        "p_width": np.diff(post.predict_interval(rows))[..., 0].tolist(),
+        "risk": post.compare(1 - np.eye(len(post.classes))).iloc[:, :3].to_numpy().tolist(),
+        "checks": {check.name: check.passed for check in post.checks},
+    }
+
+
+if __name__ == "__main__":
+    folder, rng = HERE / sys.argv[1], np.random.default_rng(0)
+    folder.mkdir()
+    source, target = table(150, 0.5, rng), table(200, 0.25, rng)
+    target.to_csv(folder / "target.csv", index=False)
+    fitted, expected = models(source), {}
+    for name, saved in (fitted | posteriors(fitted, source, target)).items():
+        saved.save(folder / f"{name}.nc")
+        loaded = bs.load(folder / f"{name}.nc")
+        expected[name] = answers(loaded.adapt(target) if name in fitted else loaded, target)
+    lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in expected.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,62 @@
+"""What a release saved opens whole, and gives the answers that the release recorded."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesshift as bs
+from bayesshift.io import records
+
+COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
+SAVED = Path(__file__).parent / "saved"
+SAMPLES = sorted(SAVED.glob("v*/*.nc"))
+answers = runpy.run_path(str(SAVED / "make.py"))["answers"]
+
+
+def test_every_stored_record_has_a_sample():
+    assert bs.load  # importing it registers every record
+    content = b"".join(path.read_bytes() for path in SAVED.rglob("*.nc"))
+    assert [name for name in records._RECORDS if f'"record": "{name}"'.encode() not in content] == []
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_sample_gives_its_recorded_answers(path, tmp_path):
+    recorded = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    target, loaded = pd.read_csv(path.with_name("target.csv")), bs.load(path)
+    post = loaded if isinstance(loaded, bs.Posterior) else loaded.adapt(target)
+    found = answers(post, target)
+    # A posterior's prevalence is stored. All else is drawn anew, and agrees to Monte Carlo error.
+    error = 4 * np.sqrt(2 / post.draws.diagnostics.ess)
+    summary, risk = np.array(recorded["summary"]), np.array(recorded["risk"])
+    slack = 0 if post is loaded else error * summary[:, [1]] * [1, 1, 2.7, 2.7]
+    assert (np.abs(found["summary"] - summary) <= slack + 1e-9).all()
+    assert (
+        np.abs(np.subtract(found["p"], recorded["p"])) <= error * np.array(recorded["p_width"]) / 4 + 1e-4
+    ).all()
+    assert (
+        np.abs(np.array(found["risk"])[:, 0] - risk[:, 0]) <= error * np.ptp(risk, axis=1) / 4 + 1e-4
+    ).all()
+    assert recorded["checks"].items() <= found["checks"].items()
+    post.save(tmp_path / "again.nc")
+    pd.testing.assert_frame_equal(bs.load(tmp_path / "again.nc").summary(), post.summary())
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SAVED.glob("*.nc")))
+def test_the_first_samples_open_and_report(name, tmp_path):
+    expected, target = (
+        json.loads((SAVED / "expected.json").read_text())[name],
+        pd.read_csv(SAVED / "target.csv"),
+    )
+    loaded = bs.load(SAVED / name)
+    post = loaded if isinstance(loaded, bs.Posterior) else loaded.adapt(target)
+    # A model's draws, and a posterior's row draws, are made anew, so they agree to Monte Carlo error.
+    error = 0 if post is loaded else 4 * expected["sd"] * np.sqrt(2 / post.draws.diagnostics.ess)
+    found = post.summary(total=post.strata is not None).loc[1, "mean"]
+    assert found == pytest.approx(expected["mean"], abs=error + 1e-6)
+    noise = np.diff(post.predict_interval(target[:3])[:, 1])[:, 0] * np.sqrt(2 / min(len(post.draws), 1_000))
+    assert (np.abs(post.predict_proba(target[:3])[:, 1] - expected["p"]) <= noise + 1e-4).all()
+    assert "Checks" in post.report(tmp_path / "report.html", costs=COSTS).read_text(encoding="utf-8")
