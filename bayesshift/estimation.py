@@ -9,18 +9,23 @@ import pandas as pd
 
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
+from bayesshift.inference.features import is_attached
 from bayesshift.inference.prior import Prior
+from bayesshift.io.frames import Part
+from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
-from bayesshift.io.tables import Table, open_table
+from bayesshift.io.roles import attach
+from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
 from bayesshift.models.choice import Chooser
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.models.confusion import ConfusionModel
-from bayesshift.models.identifiers import is_identifier
-from bayesshift.models.one_table import Part, adapt_within, group_by_stratum, selection_weights
+from bayesshift.models.one_table import adapt_within, group_by_stratum, selection_weights
 from bayesshift.models.score import ScoreModel
+from bayesshift.models.wrapped import named_columns
 from bayesshift.posterior.core import Posterior
+from bayesshift.posterior.inputs import Inputs
 
 type Names = str | Sequence[Hashable] | None
 
@@ -49,9 +54,41 @@ def fit(
     prior: Prior | None = None,
     trained_prevalence: Any = None,
     method: str = "moments",
+    confirm: Any = (),
+    encoding: str | None = None,
 ) -> Model:
     """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
-    table = _open(source, label, groups, *_names(exclude), *_names(result))
+    table = _open(_in_memory(source), encoding, label, groups, *_names(exclude), *_names(result))
+    check_encoding(encoding, table)
+    options = {"label": label, "score": score, "result": result, "model": model, "features": features}
+    options |= {
+        "exclude": exclude,
+        "positive": positive,
+        "groups": groups,
+        "weights": weights,
+        "prior": prior,
+    }
+    return _fit(table, None, **options, trained_prevalence=trained_prevalence, method=method, confirm=confirm)
+
+
+def _fit(
+    table: Table,
+    target: Table | None,
+    *,
+    label: Hashable,
+    score: Any,
+    result: Any,
+    model: Any,
+    features: Any,
+    exclude: Any,
+    positive: Any,
+    groups: Any,
+    weights: Any,
+    prior: Any,
+    trained_prevalence: Any,
+    method: str,
+    confirm: Any,
+) -> Model:
     roles = {"y": find_column(table, label)}
     roles |= {
         role: find_column(table, name)
@@ -71,21 +108,50 @@ def fit(
             f"{listing(clash)} cannot be evidence and also the label, group, weight or excluded; choose one "
             "role."
         )
-    candidates = [c for c in table.columns if c not in roles.values() and name_key(c) not in excluded]
-    frame = table.frame([*roles.values(), *((evidence + named) or candidates)])
-    skipped = [] if evidence or named else [column for column in candidates if is_identifier(frame[column])]
+    candidates = [
+        c
+        for c in table.columns
+        if c not in roles.values() and name_key(c) not in excluded and not is_attached(c)
+    ]
+    skipped = [] if evidence or named else _unusable(table, target, candidates, named_columns(model))
+    used = (evidence + named) or [column for column in candidates if column not in skipped]
+    if skipped and not used:
+        raise InputError(
+            f"{table.name} has nothing to learn from but {listing(skipped)}, taken for IDs, dates or notes; "
+            "name the columns to use with features=."
+        )
+    frame = table.frame([*roles.values(), *used])
     arguments = {"groups": groups, "weights": weights} | roles
     if not isinstance(roles["y"], str):  # to `Model.fit`, only text is a column's name
         arguments["y"] = frame.pop(roles["y"])
     if kind and named:
         arguments["features"] = named
-    built.fit(Part(table, frame.drop(columns=skipped)), positive=positive, **arguments)
+    built.fit(Part(table, frame), positive=positive, confirm=confirm, **arguments)
     built = built.chosen if isinstance(built, Chooser) else built
-    built._source_rows = built._source_rows and (table, built._source_rows[1])  # costs may name any column
+    # Costs may name any column.
+    built._inputs = replace(Inputs.of(table, frame, built._inputs.rows), paths=built._inputs.paths)
     if skipped:
-        note = f"Nothing was learnt from {listing(skipped)}, taken for IDs or dates; features= overrides."
+        note = (
+            f"Nothing was learnt from {listing(skipped)}, taken for IDs, dates or notes; features= overrides."
+        )
         built.fit_ = replace(built.fit_, checks=(*built.fit_.checks, Check("columns", True, note)))
     return built
+
+
+def _unusable(table: Table, target: Table | None, columns: list, wanted: set[str]) -> list:
+    """IDs and dates, and notes that only the source has; unless the user's classifier names them."""
+    columns = [column for column in columns if column not in wanted]
+    absent = [c for c in columns if target is not None and target.named and not has_columns(target, [c])]
+    skipped = {column for column in columns if is_id_name(column)}
+    for column in absent:
+        try:
+            values = table.frame([column])[column]
+        except InputError:  # words among numbers
+            values = None
+        if values is None or is_text(values) or values.isna().mean() > 0.5:
+            skipped.add(column)
+    frame = table.frame([column for column in columns if column not in skipped])
+    return [column for column in columns if column in skipped or is_identifier(frame[column])]
 
 
 def estimate(
@@ -113,6 +179,8 @@ def estimate(
     drift: float | None = None,
     draws: int | None = None,
     seed: int = 0,
+    confirm: Any = (),
+    encoding: str | None = None,
 ) -> Posterior:
     """Estimate the target's prevalence from a labelled source. `post.model` says which model was used.
 
@@ -129,7 +197,7 @@ def estimate(
         "gaussian", "gaussian_per_class", "trees", "score", "beta" or "confusion", in place of that choice.
     features, exclude : list of str, optional
         The columns to learn from (beside scores or results, to watch for drift), or to leave out. By
-        default all are learnt from but IDs and dates.
+        default all are learnt from but IDs, dates and notes.
     weights : str, optional
         A column of survey weights, in either table or both.
 
@@ -140,8 +208,10 @@ def estimate(
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
     roles = [name for name in (by, labels) if isinstance(name, str)]
-    table = _open(source, label, groups, *roles, *_names(exclude), *_names(result))
-    other = None if target is None else _open(target, label, *roles, *_names(exclude), *_names(result))
+    text = [label, *roles, *_names(exclude), *_names(result)]
+    table = _open(_in_memory(source), encoding, groups, *text)
+    other = None if target is None else _open(target, encoding, *text)
+    check_encoding(encoding, table, other)
     for name in [*_names(exclude), *_names(weights)]:
         if other is None or not has_columns(other, [name]):
             find_column(table, name)
@@ -152,6 +222,7 @@ def estimate(
         "model": model,
         "features": features,
         "method": method,
+        "confirm": confirm,
     }
     fitting |= {"positive": positive, "prior": prior, "trained_prevalence": trained_prevalence}
     fitting |= {"exclude": [*_names(exclude), *(roles if features is None else [])], "groups": groups}
@@ -159,15 +230,15 @@ def estimate(
     adapting = {"by": by, "ordered": ordered, "population": population, "audit": audit, "method": method}
     adapting |= {"drift": drift, "draws": draws, "seed": seed}
     if other is None and prevalence is None:
-        if labels is not None or not (by is None or isinstance(by, str)):
-            raise InputError(
-                "In one table the labelled rows are the audits, and by= names a column; leave out labels=."
-            )
+        if labels is not None:
+            raise InputError("In one table the labelled rows are the audits; leave out labels=.")
+        table, columns = attach(table, by=by, groups=groups)
+        adapting["by"], fitting["groups"] = columns.get("by"), columns.get("groups")
         return _one_table(table, fitting, adapting | {"weights": weights})
     if audit is not None and labels is None and other is not None:
         labels = label
     own_weights = weights if other is not None and has_columns(other, _names(weights)) else None
-    fitted = fit(table, **fitting)
+    fitted = _fit(table, other, **fitting)
     if other is not None and score is None and result is None:
         try:
             fitted.fit_.evidence.columns(other)
@@ -185,13 +256,13 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             "rows to estimate, or give those as a second table."
         )
     source, target = Part(table, frame, ~blank), Part(table, frame, blank)
-    model = fit(source, **fitting)
+    model = _fit(source, None, **fitting)
     if adapting["audit"] in ("random", "score"):
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])
             fitting = fitting | {"weights": weights, "exclude": exclude}
-            model = fit(source, **fitting)
+            model = _fit(source, None, **fitting)
     if by is not None and fitting["groups"] is None:
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
@@ -224,8 +295,16 @@ def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, meth
     return Chooser(covariances, name is None and method != "joint", prior)
 
 
-def _open(data: Any, *text: Any) -> Table:
-    return open_table(data, text=[name for name in text if isinstance(name, str)])
+def _open(data: Any, encoding: str | None, *text: Any) -> Table:
+    return open_table(data, text=[name for name in text if isinstance(name, str)], encoding=encoding)
+
+
+def _in_memory(source: Any) -> Any:
+    """A lazy source would be read again for its costs, from files that may have changed."""
+    if not hasattr(source, "compute"):
+        return source
+    source = source.compute()
+    return source if not hasattr(source, "index") or source.index.is_unique else source.reset_index(drop=True)
 
 
 def _names(given: Names) -> list[Any]:

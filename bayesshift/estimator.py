@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from bayesshift.errors import InputError
 from bayesshift.inference.prior import Prior
+from bayesshift.io.align import index_of, pair
 from bayesshift.io.names import listing, match_labels
+from bayesshift.io.roles import attach
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.rows import KNOTS
@@ -57,8 +59,26 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         self.prevalence = prevalence
         self.prior = prior
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, weights: Any = None, positive: Any = None) -> Self:
-        """Learn from source rows X (n, d) and classes y (n,), forgetting any target. See `Model.fit`."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        weights: Any = None,
+        sample_weight: Any = None,
+        positive: Any = None,
+        confirm: Any = (),
+    ) -> Self:
+        """Learn from source rows X (n, d) and classes y (n,), forgetting any target. See `Model.fit`.
+
+        `sample_weight` is scikit-learn's name for `weights`.
+        """
+        if weights is not None and sample_weight is not None:
+            raise InputError("weights= and sample_weight= are two names for one thing; give one.")
+        weights = sample_weight if weights is None else weights
+        if (own := index_of(y)) is not None and (rows := index_of(X)) is not None:
+            y = y.iloc[pair(own, rows, "y")]
         y = validate_data(self, y=y)
         X = self._rows(X, reset=True)
         check_consistent_length(X, y)
@@ -67,7 +87,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise InputError(f"y holds only one class, {listing(classes)}; give rows of at least two.")
         model = ClassifierModel(self.estimator, prior=self.prior)
-        model.fit(X, y, groups=groups, weights=weights, positive=positive)
+        model.fit(X, y, groups=groups, weights=weights, positive=positive, confirm=confirm)
         if len(model.classes_) != len(classes):
             raise InputError(f"The classes {listing(classes)} spell one name in two ways; spell it one way.")
         self.classes_, self.model_ = classes, model
@@ -86,7 +106,11 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
     @staticmethod
     def adapt_pipeline(pipeline: Pipeline, X: Any, **options: Any) -> Pipeline:
         """Adapt the last step of a fitted pipeline to rows X, passing them through the earlier steps."""
-        last = pipeline
+        last, rows = pipeline, index_of(X)
+        for name, value in options.items() if rows is not None else ():  # the steps may drop the index
+            if name in ("labels", "weights", "by") and value is not None:
+                table, columns = attach(X, **{name: value})
+                options[name] = table.frame([columns[name]]).iloc[:, 0].array
         while isinstance(last, Pipeline):
             X, last = last[:-1].transform(X) if len(last) > 1 else X, last[-1]
         if not isinstance(last, ShiftClassifier):

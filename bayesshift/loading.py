@@ -11,7 +11,7 @@ from bayesshift.models.confusion import ConfusionModel
 from bayesshift.models.gaussian import GaussianModel
 from bayesshift.models.score import ScoreModel
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.rows import Rows
+from bayesshift.posterior.inputs import Inputs
 
 MODELS = {
     cls.__name__: cls for cls in (BetaModel, ClassifierModel, ConfusionModel, GaussianModel, ScoreModel)
@@ -22,7 +22,11 @@ def load(path: str | Path) -> Posterior | Model:
     """Open a file that `save` wrote. It holds only plain data, so nothing in it is run."""
     saved = read_archive(path)
     if saved["kind"] == "Posterior":
-        return Posterior(**saved["state"], rows=Rows())
+        inputs = Inputs.restored(saved.get("inputs"), saved["state"]["problem"].source, [])
+        return Posterior(**saved["state"], inputs=inputs)
     model = MODELS[saved["kind"]](**saved["settings"])
     model.fit_ = saved["fit"]
+    model._inputs = Inputs.restored(
+        saved.get("inputs"), model.fit_.source, [Path(path).expanduser().absolute()]
+    )
     return model

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, ndtr
-from scipy.stats import binom
 
 import bayesshift as bs
 
@@ -72,19 +71,19 @@ def test_row_probabilities_are_the_correction(model):
 
 
 @pytest.mark.parametrize("kind", ["beta", "unlabelled", "overconfident", "not beta"])
-def test_prevalence_and_auc_intervals_hold(kind):
-    rng, cases, hits = np.random.default_rng(0), 40, np.zeros(2)
+def test_prevalence_and_auc_intervals_hold(kind, rng, covers):
+    found, truths = [], rng.uniform(0.05, 0.95, 300)
     sample = gaussian_scores if kind == "not beta" else FAMILY.sample
     bend = overconfident if kind == "overconfident" else np.asarray
     auc = ndtr(2**0.5) if kind == "not beta" else FAMILY.auc
-    for prevalence in rng.uniform(0.05, 0.95, cases):
+    for prevalence in truths:
         scores, y = sample(1500, 0.3, rng)
         model = bs.BetaModel().fit(bend(scores), None if kind == "unlabelled" else y)
         post = model.adapt(bend(sample(500, prevalence, rng)[0]), draws=400)
         draws = np.c_[draws_of(post, "target_prevalence")[:, 1], draws_of(post, "auc")]
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
-        hits += (lower <= [prevalence, auc]) & ([prevalence, auc] <= upper)
-    assert hits.min() >= binom.ppf(0.001, cases, 0.95)
+        found.append([draws.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])
+    prevalences, aucs = np.moveaxis(found, 2, 0)
+    assert covers(prevalences, truths) and covers(aucs, auc)
 
 
 def test_miscalibrated_scores_are_noticed_and_mended():
@@ -123,7 +122,7 @@ def test_scores_of_exactly_0_and_1(family, decimals):
 @pytest.mark.parametrize("labelled", [True, False])
 def test_the_two_limits(labelled):
     y = np.arange(200) % 4 == 0
-    perfect = bs.BetaModel().fit(y * 1.0, y if labelled else None).adapt(~y * 1.0)
+    perfect = bs.BetaModel().fit(y * 1.0, y if labelled else None, confirm=[0]).adapt(~y * 1.0)
     assert_near(draws_of(perfect, "target_prevalence"), [0.25, 0.75])
     assert draws_of(perfect, "auc").mean() > 0.99
     constant = bs.BetaModel().fit(np.full(200, 0.25), y if labelled else None).adapt(np.full(200, 0.25))

@@ -203,14 +203,14 @@ def test_many_rows_are_merged_without_loss(model):
     assert_same(post.draws.prevalence, post.draws.diagnostics.ess / 2, counted.draws.prevalence)
 
 
-def test_intervals_hold_with_many_results_and_few_labels():
-    rng, trials, held = np.random.default_rng(0), 60, 0
-    for _ in range(trials):
+def test_intervals_hold_with_many_results_and_few_labels(rng, covers):
+    found = []
+    for _ in range(300):
         rates = rng.dirichlet(np.ones(40), 2)
         model = bs.ConfusionModel().fit(*rows(rng.multinomial(100, rates)))
         row = model.adapt(rng.choice(40, 2000, p=[0.9, 0.1] @ rates), draws=400).summary().loc[1]
-        held += row.lower <= 0.1 <= row.upper
-    assert held >= stats.binom(trials, 0.95).ppf(1e-4)
+        found.append(row[["mean", "lower", "upper"]])
+    assert covers(found, 0.1)
 
 
 def test_chains_that_do_not_agree_give_way_to_the_moments(model, monkeypatch):

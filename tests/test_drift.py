@@ -13,27 +13,27 @@ def width(post):
     return np.diff(post.summary().loc[1, ["lower", "upper"]])[0]
 
 
-def hit(post, share):
-    return post.summary().loc[1, "lower"] <= share <= post.summary().loc[1, "upper"]
+def interval(post):
+    return post.summary().loc[1, ["mean", "lower", "upper"]]
 
 
 def test_the_misfit_widens_the_interval_until_it_holds(rng, covers):
     default, none = [], []
-    for _ in range(50):
+    for _ in range(300):
         model, target = bs.GaussianModel().fit(*site(rng, 2_000, 0.5)), site(rng, 3_000, 0.3, 0.4)[0]
-        default.append(hit(model.adapt(target, draws=400), 0.3))
-        none.append(hit(model.adapt(target, drift=0, draws=400), 0.3))
-    assert covers(default) and not covers(none)
+        default.append(interval(model.adapt(target, draws=400)))
+        none.append(interval(model.adapt(target, drift=0, draws=400)))
+    assert covers(default, 0.3, slack=1.5) and not covers(none, 0.3, width=1)
 
 
 def test_groups_reveal_drift_that_the_target_hides(rng, covers):
-    hits, groups = [], np.repeat(np.arange(8), 200)
-    for _ in range(50):
+    found, groups = [], np.repeat(np.arange(8), 200)
+    for _ in range(300):
         parts = [site(rng, 200, 0.5, 0.3) for _ in range(8)]
         scores, y = np.concatenate([x[:, 0] > 1 for x, _ in parts]), np.concatenate([y for _, y in parts])
         model = bs.ConfusionModel().fit(scores, y, groups=groups)
-        hits.append(hit(model.adapt(site(rng, 3_000, 0.3, 0.3)[0][:, 0] > 1, draws=400), 0.3))
-    assert covers(hits)
+        found.append(interval(model.adapt(site(rng, 3_000, 0.3, 0.3)[0][:, 0] > 1, draws=400)))
+    assert covers(found, 0.3, slack=1.5)
 
 
 def test_pure_shift_costs_little_and_seldom_fails_the_check(rng, verdict):

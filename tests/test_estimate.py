@@ -24,7 +24,7 @@ def table(rng):
 
 def test_gaussian_classes_get_a_gaussian_model(table, holds):
     post = bs.estimate(table(800, 0.5).drop(columns="plan"), table(800, 0.2), label="y")
-    assert post.model.startswith("Gaussian") and "log loss" in post.model and holds(post, [0.8, 0.2])
+    assert post.model.startswith("Gaussian") and "log loss" in post.model and holds(post, [0.8, 0.2], sd=0.05)
 
 
 def test_trees_are_chosen_when_clearly_better(rng, holds):
@@ -34,7 +34,7 @@ def test_trees_are_chosen_when_clearly_better(rng, holds):
 
     source, target = stripes(1_000, 0.5), stripes(1_000, 0.2)
     post = bs.estimate(source, target, label="y")
-    assert post.model.startswith("boosted") and holds(post, [0.8, 0.2])
+    assert post.model.startswith("boosted") and holds(post, [0.8, 0.2], sd=0.05)
     assert bs.estimate(source, target, label="y", model="gaussian").model.startswith("Gaussian")
 
 
@@ -44,13 +44,13 @@ def test_text_and_blanks(model, table, holds):
     source.loc[::9, "a"] = target.loc[::9, "a"] = target.loc[3, "b"] = np.nan
     target.loc[5, "plan"] = "never seen"
     post = bs.estimate(source, target, label="y", model=model)
-    assert holds(post, [0.8, 0.2]) and np.isfinite(post.predict_proba(target)).all()
+    assert holds(post, [0.8, 0.2], sd=0.05) and np.isfinite(post.predict_proba(target)).all()
 
 
 def test_a_pipeline_gets_the_columns_as_they_are(table, holds):
     prepare = make_column_transformer((OneHotEncoder(), ["plan"]), ("passthrough", ["a"]))
     model = bs.ClassifierModel(make_pipeline(prepare, LinearSVC())).fit(table(600, 0.5), "y")
-    assert holds(model.adapt(table(600, 0.2)[["plan", "b", "a"]]), [0.8, 0.2])
+    assert holds(model.adapt(table(600, 0.2)[["plan", "b", "a"]]), [0.8, 0.2], sd=0.05)
     with pytest.raises(bs.InputError, match="not a classifier"):
         bs.ClassifierModel(LinearRegression()).fit(table(60, 0.5), "y")
 

@@ -35,8 +35,9 @@ def holds(post, name, truth):
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()], ids=["default", "logistic"])
 def test_scikit_learns_own_checks_pass(estimator):
-    results = check_estimator(bs.ShiftClassifier(estimator), on_skip=None)
-    assert {r["check_name"] for r in results if r["status"] != "passed"} <= {"check_array_api_input"}
+    unlike = {"check_sample_weight_equivalence_on_dense_data": "survey weights are not counts of rows"}
+    results = check_estimator(bs.ShiftClassifier(estimator), on_skip=None, expected_failed_checks=unlike)
+    assert {r["check_name"] for r in results if r["status"] != "passed"} <= {"check_array_api_input", *unlike}
 
 
 def test_it_is_unadapted_until_asked_and_again_after_a_new_fit():

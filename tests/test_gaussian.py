@@ -186,7 +186,7 @@ def test_probabilities_are_recalibrated_only_when_the_form_fails():
     assert "used as they are" in form(bs.GaussianModel().fit(*SOURCE).adapt(TARGET, draws=100)).message
     (X, y), (fresh, _) = rows(4000, 0.5, 5, d=1), rows(500, 0.5, 6, d=1)
     post = bs.GaussianModel().fit(np.exp(X), y).adapt(prevalence=[0.5, 0.5], draws=200)
-    assert "so it was applied" in form(post).message
+    assert "were recalibrated" in form(post).message
     error = np.asarray(post.predict_proba(np.exp(fresh)))[:, 1] - special.expit(2 * fresh[:, 0] - 2)
     assert np.abs(error).mean() < 0.03
 
@@ -199,7 +199,7 @@ def test_compare_finds_unequal_covariances():
     mean, covariance = (
         tree["posterior"][name].sel({"class": y[0]}) for name in ("class_mean", "class_covariance")
     )
-    assert tree["log_likelihood"]["features"][0] == pytest.approx(
+    assert tree["log_likelihood"]["features"][0].sum() == pytest.approx(
         stats.multivariate_normal(mean, covariance).logpdf(X[0])
     )
 

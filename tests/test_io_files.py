@@ -303,7 +303,12 @@ def test_generated_tables_are_read_right_or_refused_clearly(tmp_path_factory, ca
     try:
         frame = open_table(path).frame()
     except InputError as error:
-        assert not rows or (not plain and re.fullmatch(r"t\.csv, row \d+, column .* could be .*", str(error)))
+        footnote = "stands alone" in str(error) and any(sum(c is not None for c in row) == 1 for row in rows)
+        assert (
+            not rows
+            or footnote
+            or (not plain and re.fullmatch(r"t\.csv, row \d+, column .* could be .*", str(error)))
+        )
     else:
         assert frame.columns.tolist() == columns
         assert [

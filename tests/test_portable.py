@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from bayesshift.errors import InputError
 from bayesshift.io.archive import read_archive, write_archive
-from bayesshift.models.portable import portable
+from bayesshift.models.proof import proved_copy
 
 TREES = {
     "boosting": lambda: HistGradientBoostingClassifier(max_iter=8, min_samples_leaf=5),
@@ -38,6 +38,10 @@ def rows(n, classes=2, missing=0.0, seed=0):
     return np.where(rng.random(X.shape) < missing, np.nan, X), y
 
 
+def portable(classifier):
+    return proved_copy(classifier, rows(60)[0])
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("name", ALL)
 def test_a_saved_copy_predicts_as_the_original(name, classes, tmp_path):
@@ -59,7 +63,7 @@ def test_trees_agree_on_missing_values_whether_or_not_training_had_any(name, n, 
 
 def test_trees_without_a_split_are_saved(tmp_path):
     original = HistGradientBoostingClassifier(max_iter=2).fit(np.zeros((9, 1)), np.arange(9) % 2)
-    write_archive(tmp_path / "copy.nc", {"copy": portable(original)})
+    write_archive(tmp_path / "copy.nc", {"copy": proved_copy(original, np.zeros((9, 1)))})
     copy = read_archive(tmp_path / "copy.nc")["copy"]
     np.testing.assert_allclose(copy.predict_proba(np.ones((1, 1))), [[5 / 9, 4 / 9]], atol=1e-6)
 

@@ -40,7 +40,10 @@ def test_a_sample_gives_its_recorded_answers(path, tmp_path):
     assert (
         np.abs(np.array(found["risk"])[:, 0] - risk[:, 0]) <= error * np.ptp(risk, axis=1) / 4 + 1e-4
     ).all()
-    assert recorded["checks"].items() <= found["checks"].items()
+    # The prior's check now says "untested" where the data are too weak to pass it.
+    assert all(
+        found["checks"][name] == passed for name, passed in recorded["checks"].items() if name != "prior"
+    )
     post.save(tmp_path / "again.nc")
     pd.testing.assert_frame_equal(bs.load(tmp_path / "again.nc").summary(), post.summary())
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_predict
 
@@ -12,47 +13,43 @@ from bayesshift.posterior.intervals import interval, row_interval
 
 
 @pytest.mark.parametrize(
-    ("truth", "labels", "n", "gap"),
+    ("truth", "labels", "n", "gap", "width"),
     [
-        ([0.7, 0.3], 400, 500, 2),
-        ([1, 0], 400, 500, 2),
-        ([0.7, 0.3], 400, 5, 2),
-        ([0.6, 0.4, 0, 0, 0], 500, 500, 2),
-        ([0.1, 0.2, 0.3, 0.2, 0.2], 500, 500, 0),
+        ([0.7, 0.3], 400, 500, 2, None),
+        ([1, 0], 400, 500, 2, 0.08),
+        ([0.7, 0.3], 400, 5, 2, 0.85),
+        ([0.6, 0.4, 0, 0, 0], 500, 500, 2, None),
+        ([0.1, 0.2, 0.3, 0.2, 0.2], 500, 500, 0, 0.85),  # as wide as the prior
     ],
     ids=["usual", "prevalence 0", "five rows", "most absent", "useless"],
 )
-def test_intervals_cover(truth, labels, n, gap, rows, covers):
-    hits, k = [], len(truth)
-    for _ in range(80):
+def test_intervals_cover(truth, labels, n, gap, width, rows, covers):
+    found, k = [], len(truth)
+    for _ in range(300):
         model = bs.ScoreModel().fit(*rows(labels, [1 / k] * k, gap))
-        found = model.adapt(rows(n, truth, gap)[0], draws=400).summary().loc[1]
-        hits.append(found.lower <= truth[1] <= found.upper)
-    assert covers(hits)
+        found.append(
+            model.adapt(rows(n, truth, gap)[0], draws=400).summary().loc[1, ["mean", "lower", "upper"]]
+        )
+    assert covers(found, truth[1], width=width)
 
 
 def test_row_and_risk_intervals_cover(rows, covers):
-    from scipy.stats import norm
-
-    row_hits, risk_hits, grid = [], [], np.linspace(-6, 8, 1_401)
+    probabilities, risks, truths, grid = [], [], [], np.linspace(-1, 3, 201)
     costs = bs.Costs.binary(false_positive=1, false_negative=4)
-    for _ in range(60):
+    for _ in range(300):
         post = bs.ScoreModel().fit(*rows(500, [0.5, 0.5])).adapt(rows(800, [0.8, 0.2])[0], draws=400)
-        lower, upper = post.predict_interval([1.5])[0, 1]
-        row_hits.append(lower <= expit(1 + np.log(0.25)) <= upper)
+        probabilities.append([post.predict_proba([1.5])[0, 1], *post.predict_interval([1.5])[0, 1]])
         cut = grid[(post.decide(grid, costs).action == "act").to_numpy().argmax()]
-        found = post.compare(costs).loc["adapted"]
-        risk_hits.append(
-            found.risk_lower <= 0.8 * norm.sf(cut) + 0.2 * 4 * norm.cdf(cut - 2) <= found.risk_upper
-        )
-    assert covers(row_hits) and covers(risk_hits)
+        risks.append(post.compare(costs).loc["adapted"][:3])
+        truths.append(0.8 * norm.sf(cut) + 0.2 * 4 * norm.cdf(cut - 2))
+    assert covers(probabilities, expit(1 + np.log(0.25))) and covers(risks, np.array(truths))
 
 
 @pytest.mark.parametrize("distort", [lambda s: expit(5 * s), lambda s: 1e4 + 300 * s, lambda s: -s, np.exp])
 def test_any_monotone_score_gives_the_right_probabilities(distort, rows, holds):
     (scores, y), target = rows(6_000, [0.5, 0.5]), rows(4_000, [0.8, 0.2])[0]
     post, x = bs.ScoreModel().fit(distort(scores), y).adapt(distort(target)), np.array([0.0, 1, 2])
-    assert holds(post, [0.8, 0.2])
+    assert holds(post, [0.8, 0.2], sd=0.013)
     p, width = post.predict_proba(distort(x))[:, 1], np.diff(post.predict_interval(distort(x))[:, 1])[:, 0]
     assert (np.abs(p - expit(2 * x - 2 + np.log(0.25))) < width).all()
 
@@ -62,7 +59,9 @@ def test_score_columns_align_by_class_name(rows, holds):
     names = np.array(["a", "b", "c"])
     source, target = (pd.DataFrame(part, columns=names) for part in (scores, target))
     assert holds(
-        bs.ScoreModel().fit(source[["c", "a", "b"]], names[y]).adapt(target[["b", "c", "a"]]), [0.7, 0.2, 0.1]
+        bs.ScoreModel().fit(source[["c", "a", "b"]], names[y]).adapt(target[["b", "c", "a"]]),
+        [0.7, 0.2, 0.1],
+        sd=0.045,
     )
 
 
@@ -121,13 +120,12 @@ def test_in_sample_scores_are_noticed(verdict):
     table = pd.read_csv(files("bayesshift") / "data" / "telecom_churn.csv").sample(frac=1, random_state=0)
     X, y, target = table.iloc[:1_500, :-1], table.churned.iloc[:1_500], table.iloc[1_500:, :-1]
     forest = RandomForestClassifier(50, random_state=0).fit(X, y)
-    for scores, passed in (
-        (forest.predict_proba(X), False),
-        (cross_val_predict(forest, X, y, method="predict_proba"), True),
-    ):
-        assert (
-            verdict(bs.ScoreModel().fit(scores, y).adapt(forest.predict_proba(target)), "in_sample") is passed
-        )
+    seen, held_out = forest.predict_proba(X), cross_val_predict(forest, X, y, method="predict_proba")
+    target = forest.predict_proba(target)
+    assert verdict(bs.ScoreModel().fit(held_out, y).adapt(target), "in_sample")
+    with pytest.raises(bs.InputError, match="in-sample"):
+        bs.ScoreModel().fit(seen, y).adapt(target)
+    assert verdict(bs.ScoreModel().fit(seen, y).adapt(target, confirm=[0]), "in_sample") is False
 
 
 @pytest.mark.parametrize("k", [2, 3])

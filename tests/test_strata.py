@@ -24,16 +24,19 @@ def table(rng):
 def test_each_stratum_gets_a_prevalence_and_they_share_the_sources_error(model, table, holds):
     post = model.adapt(table({"north": 0.2, "south": 0.3}, 20_000), by="by", drift=0)
     assert post.prevalence.dims == ("chain", "draw", "stratum", "class")
-    assert holds(post, [0.8, 0.2, 0.7, 0.3])
+    assert holds(post, [0.8, 0.2, 0.7, 0.3], sd=0.035)
     gap, single = post.difference("south", "North").loc[1], post.summary().loc["north", 1]
     assert gap.chance_positive > 0.99 and gap.upper - gap.lower < single.upper - single.lower
 
 
 def test_the_total_follows_the_population(model, table, holds):
     target = table({"north": 0.1, "south": 0.7}, 2_000)
-    assert holds(model.adapt(target, by="by"), [0.6, 0.4], total=True)
+    assert holds(model.adapt(target, by="by"), [0.6, 0.4], sd=0.035, total=True)
     assert holds(
-        model.adapt(target, by="by", population={"south": 1e5, "north": 9e5}), [0.84, 0.16], total=True
+        model.adapt(target, by="by", population={"south": 1e5, "north": 9e5}),
+        [0.84, 0.16],
+        sd=0.04,
+        total=True,
     )
     with pytest.raises(bs.InputError, match="one size for each"):
         model.adapt(target, by="by", population={"north": 1})
@@ -91,7 +94,8 @@ def test_three_classes_and_a_stratum_of_one_row(rows, holds):
         .fit(*rows(600, [1 / 3] * 3))
         .adapt(target, by=np.repeat([0, 1, 2], (500, 500, 1)), draws=1_000)
     )
-    assert holds(post, shares)
+    assert holds(post, shares, sd=0.3)
+    assert post.summary().loc[[0, 1], "sd"].max() < 0.1
 
 
 def test_a_judge_whose_errors_vary_gives_no_confident_wrong_ranking(rng):

@@ -58,9 +58,7 @@ def audit_agreement(problem: Problem, design: Design) -> Check | None:
     move = np.linalg.lstsq((classes.mean - classes.mean.mean(0)).T, design.share @ gap)[0]
     move_words = points(min(np.abs(move).max(), 1))
     if chdtrc(np.count_nonzero(size) * gap.shape[1], distance.sum()) > 0.005:
-        message = (
-            f"Audited rows look like the source's rows of their class; the difference is worth {move_words}."
-        )
+        message = "Audited rows differ from the source's rows of their class by no more than chance."
         return Check("audit_agreement", True, message)
     return Check(
         "audit_agreement",

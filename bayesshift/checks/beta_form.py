@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betainc
 
 from bayesshift.checks.check import Check, points
-from bayesshift.checks.gaussian_form import APART, LEVEL, MATERIAL, Form
+from bayesshift.checks.gaussian_form import LEVEL, MATERIAL, Form, apart
 from bayesshift.inference.beta import COARSEST
 from bayesshift.io.records import record
 
@@ -42,16 +42,17 @@ class BetaForm:
     def joint_checks(self, joint: np.ndarray, moments: np.ndarray) -> tuple[Check, Check]:
         """The verdicts under `joint`, which relies on both, from each method's prevalence (S, K)."""
         advice = "use method='moments'"
-        gap = np.abs(joint.mean(axis=0) - moments.mean(axis=0))
-        far = np.any(gap > np.maximum(APART * moments.std(axis=0), 0.005))
-        shape = self._shape("")
+        (far, distance), shape = apart(joint, moments), self._shape("")
+        finding = f"{shape.message.removesuffix('.')}, and {distance}"
+        if far and shape.passed:
+            finding = (
+                f"The target's scores do not follow the Beta family: {distance}, more than chance allows"
+            )
         passed = shape.passed and not far
-        finding = f"the joint prevalence is {points(gap.max())} from that of method='moments'"
-        finding += ", which is more than chance allows" if far else ""
         finding += "" if passed else f"; {advice}, which does not need the family"
         return (
             self._calibration(f"and method='joint' takes them as they are; {advice}"),
-            Check(shape.name, passed, f"{shape.message.removesuffix('.')}, and {finding}."),
+            Check(shape.name, passed, f"{finding}."),
         )
 
     def _calibration(self, consequence: str) -> Check:

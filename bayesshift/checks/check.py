@@ -2,6 +2,8 @@
 
 from bayesshift.io.records import record
 
+NOTES = ("columns", "repeats", "encoding")  # these say what was done to the input, so they are always shown
+
 
 @record
 class Check:
@@ -26,3 +28,9 @@ class Check:
 def points(share: float) -> str:
     """A difference between two proportions, in words."""
     return "under 0.1 points" if share < 0.001 else f"{100 * share:.{int(share < 0.1)}f} points"
+
+
+def encoding_note(side: str, encoding: str | None) -> tuple[Check, ...]:
+    """Names any encoding but UTF-8, since one code page cannot be told from another."""
+    message = f"The {side} was read as {encoding}; if names look garbled, name its encoding with encoding=."
+    return (Check("encoding", True, message),) * (encoding not in (None, "utf-8"))

@@ -27,26 +27,34 @@ class Form:
         moved = np.average(np.abs(np.exp(after) - np.exp(before)).sum(axis=1) / 2, weights=labels.weights)
         return cls(bool(2 * gain > chdtri(n_terms, LEVEL)), float(moved))
 
-    @property
-    def _finding(self) -> str:
-        size = f"by {points(self.moved)} on average"
-        if self.rejected:
-            return f"The Gaussian form misfits: recalibration clearly helps, and moves probabilities {size}"
-        return f"The Gaussian form fits: recalibration would move probabilities {size}, for no clear gain"
-
     def check(self) -> Check:
         """The verdict where recalibration is applied whenever it is needed, so that nothing is left wrong."""
-        action = "so it was applied" if self.rejected else "so they are used as they are"
-        return Check("gaussian_form", True, f"{self._finding}, {action}.")
+        moved = f"by {points(self.moved)} on average"
+        if self.rejected:
+            message = (
+                f"The Gaussian probabilities were recalibrated, {moved}, so their form is not relied on."
+            )
+        else:
+            message = "The Gaussian probabilities are used as they are: recalibration shows no clear gain."
+        return Check("gaussian_form", True, message)
 
     def check_joint(self, joint: np.ndarray, moments: np.ndarray) -> Check:
         """The verdict under `joint`, which relies on the form, from each method's prevalence (S, K)."""
-        gap = np.abs(joint.mean(axis=0) - moments.mean(axis=0))
-        # Under the model the joint answer is the better one, so the gap varies less than the other answer.
-        far = np.any(gap > np.maximum(APART * moments.std(axis=0), 0.005))
-        sound = not far and not (self.rejected and self.moved > MATERIAL)
-        distance = f"the joint prevalence is {points(gap.max())} from that of method='moments'"
-        if far:
-            distance += ", which is more than chance allows"
-        advice = "" if sound else "; use method='moments', which does not need Gaussian classes"
-        return Check("gaussian_form", sound, f"{self._finding}, and {distance}{advice}.")
+        far, distance = apart(joint, moments)
+        faults = [f"recalibration moves the probabilities by {points(self.moved)} on average"]
+        faults = (
+            faults * (self.rejected and self.moved > MATERIAL)
+            + [f"{distance}, more than chance allows"] * far
+        )
+        if not faults:
+            return Check("gaussian_form", True, f"The Gaussian form fits well enough, and {distance}.")
+        advice = "use method='moments', which does not need Gaussian classes"
+        return Check("gaussian_form", False, f"The Gaussian form misfits: {' and '.join(faults)}; {advice}.")
+
+
+def apart(joint: np.ndarray, moments: np.ndarray) -> tuple[bool, str]:
+    """Whether two methods' prevalences (S, K) differ by more than chance, and how far, in words."""
+    gap = np.abs(joint.mean(axis=0) - moments.mean(axis=0))
+    # Under the model the joint answer is the better one, so the gap varies less than the other answer.
+    far = bool(np.any(gap > np.maximum(APART * moments.std(axis=0), 0.005)))
+    return far, f"the joint prevalence is {points(gap.max())} from that of method='moments'"

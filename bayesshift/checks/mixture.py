@@ -27,12 +27,10 @@ def mixture(problem: Problem, design: Design) -> Check:
         design.with_drift(drift.scales, drift.weights[0]).width() - design.with_drift(0).width()
     ).max() / 2
     if min(misfit.p_value[0] for misfit in misfits) > LEVEL / len(misfits) or move < HARMLESS:
-        return Check(
-            "mixture",
-            True,
-            "The target looks like a mixture of the source's classes; any misfit could move the answer by "
-            f"{points(move)}.",
+        message = (
+            "The target looks like a mixture of the source's classes: no misfit is both clear and large."
         )
+        return Check("mixture", True, message)
     allowed = (
         "which the interval does not allow for"
         if problem.drift.seen is None

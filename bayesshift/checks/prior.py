@@ -6,6 +6,8 @@ from bayesshift.checks.check import Check, points
 from bayesshift.inference.draws import Draws
 from bayesshift.inference.problem import Problem
 
+SLIGHT = 0.05
+
 
 def prior(problem: Problem, draws: Draws) -> Check:
     """Read the posterior as a precision-weighted mean of the prior and the data, and take the prior out."""
@@ -28,8 +30,12 @@ def prior(problem: Problem, draws: Draws) -> Check:
             False,
             f"The prior disagrees with the data, and pulls the answer by about {points(pull.max())}.",
         )
+    finding = "The data count for more than the prior"
+    if pull.max() <= SLIGHT:
+        return Check("prior", True, f"{finding}, which moves the answer by {points(pull.max())}.")
     return Check(
         "prior",
-        True,
-        f"The data, not the prior, drive the answer; the prior moves it by {points(pull.max())}.",
+        None,
+        f"The data are too weak to rule out an effect of the prior, which may move the answer by "
+        f"{points(pull.max())}; quote the interval, not the estimate.",
     )

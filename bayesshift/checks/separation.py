@@ -30,4 +30,8 @@ def separation(problem: Problem, design: Design) -> Check:
         return Check(
             "separation", False, f"The evidence tells little or nothing about how {pair} differ; {unsure}."
         )
-    return Check("separation", True, f"The evidence tells the classes apart; {unsure}.")
+    return Check(
+        "separation",
+        True,
+        f"The evidence tells the classes apart{', if weakly' * bool(doubt > MOST_DOUBT / 5)}; {unsure}.",
+    )

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from bayesshift.checks.check import encoding_note
 from bayesshift.cli import text
 from bayesshift.cli.answer import describe
 from bayesshift.cli.counts import read_counts
@@ -12,8 +13,10 @@ from bayesshift.cli.options import (
     check_columns,
     check_effects,
     check_outputs,
+    encoding_for,
     given,
     is_settled,
+    opened,
     read_costs,
     read_population,
 )
@@ -22,7 +25,7 @@ from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.prior import Prior
 from bayesshift.io.names import has_columns, name_key
-from bayesshift.io.tables import open_table
+from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
 
 SOURCE = (
@@ -35,6 +38,7 @@ SOURCE = (
     "groups",
     "weights",
     "trained_prevalence",
+    "confirm",
 )
 SAMPLING = ("ordered", "drift", "draws", "seed")
 TARGET = ("labels", "audit", "by", "prevalence", "method", *SAMPLING)
@@ -59,7 +63,7 @@ def run(args: Namespace) -> tuple[str, list[str]]:
         and is_settled(args)
         and (costs.per_row or (args.capacity is not None and not post.problem.summary))
     ):
-        rules["X"] = args.target
+        rules["X"] = args.target and _target_rows(args)
     answer = describe(post, costs, rules, args) | {"files": _write(post, costs, rules, args)}
     shown = json.dumps(answer, indent=2, allow_nan=False) if args.json else text.render(answer)
     return shown, [check.name for check in post.checks if check.passed is False]
@@ -70,7 +74,7 @@ def _source(args: Namespace) -> dict[str, Any]:
     evidence = {*map(name_key, [*(args.score or ()), *(args.result or ()), *(args.features or ())])}
     ids = [name for name in args.id or () if name_key(name) not in evidence]
     if ids and is_settled(args):
-        source = open_table(args.source)
+        source = opened(args, args.source)
         ids = [name for name in ids if has_columns(source, [name])]
     return given(args, *SOURCE) | _prior(args) | {"exclude": [*(args.exclude or ()), *ids]}
 
@@ -80,20 +84,22 @@ def _prior(args: Namespace) -> dict[str, Any]:
 
 
 def _target(args: Namespace) -> dict[str, Any]:
-    return given(args, *TARGET) | {"population": read_population(args.population)}
+    return given(args, *TARGET) | {"population": read_population(args)}
 
 
 def _estimate(args: Namespace) -> Posterior:
     from bayesshift.estimation import estimate
 
-    return estimate(args.source, None if is_settled(args) else args.target, **_source(args), **_target(args))
+    target = None if is_settled(args) else args.target
+    encoding = encoding_for(args, args.source, target)
+    return estimate(args.source, target, **_source(args), **_target(args), encoding=encoding)
 
 
 def _fit(args: Namespace) -> str:
     from bayesshift.estimation import fit
 
-    model = fit(args.source, **_source(args))
-    model.save(args.save)
+    model = fit(args.source, **_source(args), encoding=args.encoding)
+    model.save(args.save, **given(args, "keep"))
     source = model.fit_.source
     shares = ([str(name), text.percent(p)] for name, p in zip(source.classes, source.prevalence, strict=True))
     sections = [
@@ -114,7 +120,7 @@ def _load(path: str) -> Any:
 def _adapt(args: Namespace) -> Posterior:
     if args.target is None and args.prevalence is None and args.prior is None:
         raise InputError("There is nothing to adapt to; give TARGET, --prevalence or --prior.")
-    options, model = _target(args) | given(args, "weights"), _load(args.saved)
+    options, model = _target(args) | given(args, "weights", "confirm"), _load(args.saved)
     if isinstance(model, Posterior):
         raise InputError(
             f"{args.saved} holds a posterior; show it with `bayesshift report`, or save a model with "
@@ -124,8 +130,11 @@ def _adapt(args: Namespace) -> Posterior:
         model.prior = replace(model.prior, target_prevalence=args.prior)
     if args.target is None or is_settled(args):
         return model.adapt(**options)
-    exact = [*(args.id or ()), *given(args, "by", "labels").values()]
-    return model.adapt(open_table(args.target, text=exact), **options)
+    return model.adapt(_target_rows(args, *model._text_columns(args.target)), **options)
+
+
+def _target_rows(args: Namespace, *text: Any) -> Table:
+    return opened(args, args.target, *text, *(args.id or ()), *given(args, "by", "labels").values())
 
 
 def _report(args: Namespace) -> Posterior:
@@ -139,7 +148,9 @@ def _counts(args: Namespace) -> Posterior:
     from bayesshift.models.counts import true_prevalence
 
     options = given(args, "sensitivity", "specificity", *SAMPLING)
-    return true_prevalence(**read_counts(args), **options, **_prior(args))
+    post = true_prevalence(**read_counts(args), **options, **_prior(args))
+    note = encoding_note("table", opened(args, args.counts[0]).encoding) if args.by else ()
+    return replace(post, model_checks=post.model_checks + note)
 
 
 def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Namespace) -> dict[str, str]:
@@ -147,10 +158,16 @@ def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Na
     if args.output is not None:
         acting = given(args, "capacity", "positive") if costs else {}
         post.write(
-            post.rows.target or args.target, args.output, costs=costs, ids=args.id or (), **acting, **ci
+            post.inputs.target
+            or _target_rows(args, *filter(None, [post.problem.strata and post.problem.strata.column])),
+            args.output,
+            costs=costs,
+            ids=args.id or (),
+            **acting,
+            **ci,
         )
     if args.save is not None:
-        post.save(args.save)
+        post.save(args.save, **given(args, "keep"))
     if args.report is not None:
         post.report(args.report, costs=costs, **given(args, "positive"), **rules, **ci)
     return given(args, "output", "save", "report")

@@ -4,10 +4,9 @@ from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 from bayesshift.cli import values
-from bayesshift.cli.options import given, read_columns, read_population
+from bayesshift.cli.options import given, opened, read_columns, read_population
 from bayesshift.errors import InputError
 from bayesshift.io.names import has_columns
-from bayesshift.io.tables import open_table
 
 
 def read_counts(args: Namespace) -> dict[str, Any]:
@@ -29,14 +28,14 @@ def read_counts(args: Namespace) -> dict[str, Any]:
 
 def _by_stratum(path: str, args: Namespace) -> dict[str, Any]:
     columns = {"positives": args.positives or "positives", "total": args.total or "total"}
-    if args.population is not None and has_columns(open_table(path), [args.population]):
+    if args.population is not None and has_columns(opened(args, path), [args.population]):
         columns["population"] = args.population
     audits = [] if args.audits is None else args.audits.split("/")
     if len(audits) not in (0, 2):
         raise InputError(f"With a table, --audits {args.audits} must name two columns, as POSITIVE/AUDITED.")
     names = [*columns.values(), *audits]
-    table = read_columns(path, args.by, list(dict.fromkeys(names))).convert_dtypes()
+    table = read_columns(args, path, args.by, list(dict.fromkeys(names))).convert_dtypes()
     sample = {role: table[name].rename_axis(args.by) for role, name in columns.items()}
     if audits:
         sample["audits"] = {name: tuple(row) for name, row in table[audits].iterrows() if row.any()}
-    return sample if "population" in sample else sample | {"population": read_population(args.population)}
+    return sample if "population" in sample else sample | {"population": read_population(args)}

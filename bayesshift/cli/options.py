@@ -13,13 +13,22 @@ from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.target import read_strata
 from bayesshift.io.names import find_columns, has_columns
-from bayesshift.io.output import TABLE_SUFFIXES, check_table_path, check_writable
-from bayesshift.io.tables import numbers, open_table
+from bayesshift.io.output import check_archive_path, check_report_path, check_table_path, check_writable
+from bayesshift.io.tables import Table, numbers, open_table
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:
     """Those of these options that the user set, so that the library's defaults hold for the rest."""
     return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def opened(args: Namespace, path: str, *text: Any) -> Table:
+    return open_table(path, text=text, encoding=args.encoding)
+
+
+def encoding_for(args: Namespace, *paths: str | None) -> str | None:
+    """--encoding, if one of these is a text file; it may be meant for a side table alone."""
+    return args.encoding if args.encoding and any(opened(args, p).encoding for p in paths if p) else None
 
 
 def check_outputs(args: Namespace) -> None:
@@ -31,19 +40,13 @@ def check_outputs(args: Namespace) -> None:
         check_writable(path, inputs)
         if (first := taken.setdefault(os.path.realpath(Path(path).expanduser()), name)) != name:
             raise InputError(f"--{first} and --{name} are both {path}; give each a file of its own.")
-    if args.output is not None:
-        check_table_path(args.output)
-    # A slip such as `--report target.csv` would otherwise swallow the target's name, and replace the file.
-    for name, suffix in {"report": ".html", "save": ".nc"}.items():
-        if Path(path := getattr(args, name) or "").suffix.lower() in (
-            *TABLE_SUFFIXES,
-            ".xlsx",
-            ".txt",
-            ".gz",
-        ):
-            raise InputError(
-                f"--{name} {path} is named like a table, but is not one; end the name in {suffix}."
-            )
+    for name, check in {
+        "output": check_table_path,
+        "report": check_report_path,
+        "save": check_archive_path,
+    }.items():
+        if (path := getattr(args, name)) is not None:
+            check(path)
 
 
 def is_settled(args: Namespace) -> bool:
@@ -55,7 +58,13 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
     """Refuse options that would do nothing."""
     learns = args.source is not None and not (args.score or args.result or args.features)
     priced = args.capacity is not None or (costs is not None and costs.per_row)
+    files = [args.source, args.target, args.costs, args.population, *(args.counts or ())]
     mistakes = {
+        "--encoding is for CSV and JSON Lines files, and there is none here; leave it out.": args.encoding
+        and not encoding_for(
+            args, *(path for path in files if path and Path(path).expanduser().suffix and "=" not in path)
+        ),
+        "--keep names columns for --save; give that too, or leave --keep out.": args.keep and not args.save,
         "--output writes the target's rows; give them as TARGET.": args.output and _rows(args) is None,
         "--id names columns for --output; give that too, or leave --id out.": (
             args.id and not (args.output or learns)
@@ -78,20 +87,22 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
 def check_columns(args: Namespace, costs: Costs | None) -> None:
     """Look now for the columns that are read only after the prevalence is known."""
     rows, priced = _rows(args), costs.columns if costs else []
+    if args.keep:
+        find_columns(opened(args, args.source), args.keep)
     if (
         priced
         and args.source is not None
         and args.output is None
-        and (rows is None or has_columns(open_table(args.source), priced))
+        and (rows is None or has_columns(opened(args, args.source), priced))
     ):
-        find_columns(open_table(args.source), priced)
+        find_columns(opened(args, args.source), priced)
         priced = []
     if priced and rows is None:
         raise InputError(
             f"The cost {priced[0]!r} is no number, and there is no TARGET with such a column; give either."
         )
     if rows is not None and (args.id or priced):
-        find_columns(open_table(rows), [*(args.id or ()), *priced])
+        find_columns(opened(args, rows), [*(args.id or ()), *priced])
 
 
 def _rows(args: Namespace) -> str | None:
@@ -104,7 +115,9 @@ def read_costs(args: Namespace) -> Costs | None:
     if args.costs is not None:
         if outcomes:
             raise InputError("--costs holds every cost; leave out --false-positive and the like.")
-        table = read_named_rows(args.costs, "the true classes first, then a column of costs for each action")
+        table = read_named_rows(
+            args, args.costs, "the true classes first, then a column of costs for each action"
+        )
         return Costs(table)
     if not outcomes:
         if args.capacity is not None:
@@ -117,8 +130,8 @@ def read_costs(args: Namespace) -> Costs | None:
     return Costs.binary(**outcomes)
 
 
-def read_population(text: str | None) -> dict[str, float] | None:
-    if text is None:
+def read_population(args: Namespace) -> dict[str, float] | None:
+    if (text := args.population) is None:
         return None
     if "=" in text and not Path(text).exists():
         try:
@@ -126,23 +139,23 @@ def read_population(text: str | None) -> dict[str, float] | None:
         except ArgumentTypeError as error:
             raise InputError(f"--population: {error}.") from None
     layout = "two columns, the stratum and its size"
-    table = read_named_rows(text, layout)
+    table = read_named_rows(args, text, layout)
     if table.shape[1] > 1:
         raise InputError(f"{text} has {table.shape[1] + 1} columns; give it {layout}.")
     return table.iloc[:, 0].to_dict()
 
 
-def read_named_rows(path: str, layout: str) -> pd.DataFrame:
+def read_named_rows(args: Namespace, path: str, layout: str) -> pd.DataFrame:
     """A small table of numbers whose first column names the rows."""
-    first, *others = open_table(path).columns
+    first, *others = opened(args, path).columns
     if not others:
         raise InputError(f"{path} has one column; give it {layout}.")
-    return read_columns(path, first, others)
+    return read_columns(args, path, first, others)
 
 
-def read_columns(path: str, names: str, columns: list[str]) -> pd.DataFrame:
+def read_columns(args: Namespace, path: str, names: str, columns: list[str]) -> pd.DataFrame:
     """Columns of numbers, indexed by the column `names`, in which no name repeats."""
-    table = open_table(path, text=[names])
+    table = opened(args, path, names)
     frame = table.frame([names, *columns])
     if not len(frame):
         raise InputError(f"{path} has no rows; give at least one.")

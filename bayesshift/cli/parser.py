@@ -90,12 +90,14 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     _source(estimate)
     _target(estimate, weights=False)
     _answer(estimate, rows=True)
+    _keep(estimate)
 
     fit = command(
         "fit", "Learn from the source once, and save the model.", "SOURCE --label COL --save MODEL.nc"
     )
     fit.add_argument("source", metavar="SOURCE", help="labelled rows")
     fit.add_argument("--save", required=True, metavar="MODEL.nc", help="where the model goes")
+    _keep(fit)
     _prior(_source(fit))
 
     adapt = command("adapt", "Adapt a saved model to new rows.", "MODEL.nc [TARGET]")
@@ -117,6 +119,8 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     )
     _counts(counts)
     _answer(counts, rows=False)
+    for parser in (estimate, fit, adapt, report, counts):
+        parser.add_argument("--encoding", metavar="NAME", help="of the text files, such as cp1250 or gbk")
     return top, commands.choices
 
 
@@ -132,6 +136,7 @@ def _source(parser: Parser) -> Any:
     add("--positive", metavar="CLASS", help="the class that one score speaks for and that costs act on")
     add("--groups", metavar="COL", help="the source rows' sites or periods, from which drift is learnt")
     add("--weights", metavar="COL", help="survey weights, in either table or both")
+    _confirm(group)
     add(
         "--trained-prevalence",
         type=values.by_class,
@@ -139,6 +144,15 @@ def _source(parser: Parser) -> Any:
         help="the class shares that a rebalanced classifier was trained on",
     )
     return group
+
+
+def _confirm(group: Any) -> None:
+    help = "columns or labels that are sound, though they look leaky, in-sample or mistyped"
+    group.add_argument("--confirm", **_COLUMNS | {"metavar": "NAME,..."}, help=help)
+
+
+def _keep(group: Any) -> None:
+    group.add_argument("--keep", **_COLUMNS, help="columns of the source to store with --save, as costs")
 
 
 def _prior(group: Any) -> None:
@@ -155,6 +169,7 @@ def _target(parser: Parser, *, weights: bool) -> None:
     add = group.add_argument
     if weights:
         add("--weights", metavar="COL", help="survey weights")
+        _confirm(group)
         add("--positive", metavar="CLASS", help="the class to act on, if not named before")
     add("--labels", metavar="COL", help="audited rows' classes, blank elsewhere")
     add("--audit", choices=("random", "score", "class"), help="how the audited rows were picked")

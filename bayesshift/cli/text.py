@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from bayesshift.checks.check import Check
+from bayesshift.checks.check import NOTES, Check
 from bayesshift.cli.wording import as_flags, printable
 from bayesshift.report.words import chance
 
@@ -141,6 +141,7 @@ def checks(results: Iterable[Check]) -> Iterator[str]:
     yield f"Checks: {', '.join(f'{n} {word}' for n, word in counts if n) or 'none'}"
     for check in found[False] + found[None]:
         yield paragraph(as_flags(repr(check)), "  ")
+    yield from (paragraph(as_flags(f"Note: {c.message}"), "  ") for c in found[True] if c.name in NOTES)
 
 
 def _files(files: dict[str, str]) -> Iterator[str]:

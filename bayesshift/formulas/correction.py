@@ -4,11 +4,15 @@ Under prior shift P(x | class) is the same in source and target, so
 p_k ∝ q_k · π_k(target) / π_k(source).
 """
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from bayesshift.errors import InputError
+from bayesshift.io.names import in_class_order
 
 # Probabilities that were rounded for a file sum to 1 only this closely.
 _SUM_TOLERANCE = 0.02
@@ -40,6 +44,7 @@ def correct(q: ArrayLike, *, source: ArrayLike, target: ArrayLike) -> np.ndarray
     >>> correct([0.2, 0.3, 0.5], source=[0.2, 0.3, 0.5], target=[0.6, 0.4, 0.0]).round(2)
     array([0.6, 0.4, 0. ])
     """
+    source, target = by_column(source, q), by_column(target, q)
     q = as_numbers(q, "q")
     one_row = q.ndim == 1 and as_numbers(source, "source").shape[-1:] == q.shape
     positive_only = q.ndim < 2 and not one_row
@@ -55,6 +60,7 @@ def correct_log_scores(log_scores: ArrayLike, *, source: ArrayLike, target: Arra
 
     This keeps probabilities that are too small for a float. `source` and `target` are as in `correct`.
     """
+    source, target = by_column(source, log_scores), by_column(target, log_scores)
     scores = as_numbers(log_scores, "log_scores")
     if scores.ndim == 0 or np.isnan(scores).any():
         raise InputError("log_scores must have one column a class and no NaN; fill or drop those rows.")
@@ -83,7 +89,7 @@ def intercept_adjustment(*, source: ArrayLike, target: ArrayLike) -> np.ndarray:
 
     For a two-class logistic model, add the second entry less the first.
     """
-    source, target = _shift(source, target, as_prevalence(source, "source").shape)
+    source, target = _shift(by_column(source), by_column(target), as_prevalence(source, "source").shape)
     with np.errstate(divide="ignore"):
         return np.log(target) - np.log(source)
 
@@ -125,6 +131,17 @@ def _log_posterior(log_ratio: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
     top = log_ratio.max(axis=-1, keepdims=True)
     with np.errstate(divide="ignore", invalid="ignore"):
         return log_softmax(np.where(log_ratio == top, 0.0, log_ratio - top) + np.log(prevalence), axis=-1)
+
+
+def by_column(shares: Any, q: Any = None) -> Any:
+    """A Series by class, such as `value_counts` gives, in the order of the columns of `q`; else sorted."""
+    if not isinstance(shares, pd.Series):
+        return shares
+    shares = shares.sort_index()
+    if isinstance(q, pd.DataFrame):  # its columns may be named for the classes, in any order
+        columns = in_class_order(q.columns.tolist(), shares.index)
+        return shares.iloc[[columns.index(name) for name in q]] if len(columns) == len(shares) else shares
+    return shares
 
 
 def as_numbers(values: object, name: str) -> np.ndarray:

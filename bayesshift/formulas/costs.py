@@ -1,5 +1,6 @@
 """What each action costs for each true class, the best action, and the risk of a rule."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import as_numbers
+from bayesshift.io.align import index_of, pair
+from bayesshift.io.names import label_key
 
 # One cost: a number, a value for each row, or the name of the column that holds those values.
 type Cell = float | np.ndarray | str
@@ -46,6 +49,7 @@ class Costs:
     _truths: tuple[object, ...] | None
     _actions: tuple[str, ...] | None
     _outcomes: dict[str, Cell]  # filled by `binary`, in place of the matrix
+    _indexes: dict[str, Any]  # of those outcomes that came as a Series
 
     def __init__(self, matrix: Any, actions: Sequence[str] | None = None) -> None:
         matrix, truths, names = _unlabel(matrix)
@@ -62,7 +66,7 @@ class Costs:
         labels = None if names is None else tuple(map(str, names))
         if labels is not None and not len(labels) == len(set(labels)) == matrix.shape[-1]:
             raise InputError(f"The actions are {list(labels)}; give {matrix.shape[-1]} different names.")
-        vars(self).update(_matrix=matrix, _truths=truths, _actions=labels, _outcomes={})
+        vars(self).update(_matrix=matrix, _truths=truths, _actions=labels, _outcomes={}, _indexes={})
 
     @classmethod
     def binary(
@@ -75,7 +79,7 @@ class Costs:
     ) -> "Costs":
         """Costs of acting or not, with two classes. Acting is meant for the positive class.
 
-        Each cost is a number, one value a row (in the rows' order), or the name of a column.
+        Each cost is a number, the name of a column, or one value a row: a Series pairs by its index.
         """
         given = {
             "false_positive": false_positive,
@@ -85,6 +89,9 @@ class Costs:
         }
         costs = cls(np.zeros((2, 2)), _BINARY_ACTIONS)
         costs._outcomes.update({name: _cell(value, name) for name, value in given.items()})
+        costs._indexes.update(
+            {name: i for name, value in given.items() if (i := index_of(value)) is not None}
+        )
         if not costs.per_row:
             _ = costs.threshold  # refuses costs whose signs are the wrong way round
         return costs
@@ -140,7 +147,8 @@ class Costs:
         rows = self._rows(classes, positive)
         if not self.needs_positive:
             return self._matrix[..., rows, :]
-        cells = [_look_up(self._outcomes[name], values or {}) for row in rows for name in _OUTCOMES[row]]
+        paired = for_rows(self, row_indexes(self)[0]) if self._indexes else self
+        cells = [_look_up(paired._outcomes[name], values or {}) for row in rows for name in _OUTCOMES[row]]
         if len(lengths := {len(cell) for cell in cells if cell.ndim}) > 1:
             raise InputError(f"The costs have {sorted(lengths)} values; give each one value for every row.")
         flat = np.stack(np.broadcast_arrays(*cells), axis=-1)
@@ -205,13 +213,39 @@ class Costs:
             if (n_rows := self._matrix.shape[-2]) != len(names):
                 raise InputError(f"The cost matrix has {n_rows} rows; give one for each class of {names}.")
             return list(range(n_rows))
-        keys, wanted = [_key(name) for name in self._truths], [_key(name) for name in names]
+        keys, wanted = [label_key(name) for name in self._truths], [label_key(name) for name in names]
         if sorted(keys) != sorted(wanted):
             raise InputError(
                 f"The rows of the costs are {[str(name) for name in self._truths]}; "
                 f"give one for each true class of {names}, with the actions as columns."
             )
         return [keys.index(key) for key in wanted]
+
+
+def for_rows(costs: Costs, rows: Any, some: np.ndarray | None = None) -> Costs:
+    """The same costs, with one value for each of `rows` in turn: an index, or a number of them.
+
+    With `some`, only for the rows at those positions.
+    """
+
+    def paired(values: np.ndarray, name: str) -> np.ndarray:
+        values = values[pair(costs._indexes.get(name, len(values)), rows, name)]
+        return values if some is None else values[some]
+
+    matrix = paired(costs._matrix, "The cost table") if costs._matrix.ndim == 3 else costs._matrix
+    cells = {name: paired(c, name) if isinstance(c, np.ndarray) else c for name, c in costs._outcomes.items()}
+    vars(result := copy.copy(costs)).update(_matrix=matrix, _outcomes=cells, _indexes={})
+    return result
+
+
+def row_indexes(costs: Costs) -> list[Any]:
+    """The index of each cost that came as a Series."""
+    return list(costs._indexes.values())
+
+
+def has_values(costs: Costs) -> bool:
+    """Whether some cost was given as one value a row."""
+    return costs._matrix.ndim == 3 or any(isinstance(cell, np.ndarray) for cell in costs._outcomes.values())
 
 
 def expected_loss(p: ArrayLike, table: ArrayLike) -> np.ndarray:
@@ -274,15 +308,6 @@ def _unlabel(matrix: Any) -> tuple[Any, tuple[object, ...] | None, list[object] 
         )
         return matrix, None if truths is None else tuple(truths), actions
     return matrix, None, None
-
-
-def _key(name: object) -> str:
-    """Class names match whatever their case or padding, and 1, 1.0 and True are one name."""
-    text = " ".join(str(name).split()).casefold()
-    whole, point, fraction = text.partition(".")
-    if point and whole.lstrip("-").isdigit() and not fraction.strip("0"):
-        return whole
-    return {"true": "1", "false": "0"}.get(text, text)
 
 
 def _finite(values: object, name: str) -> np.ndarray:

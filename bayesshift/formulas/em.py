@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from bayesshift.errors import InputError
-from bayesshift.formulas.correction import as_numbers, as_probabilities, as_source, check_shapes
+from bayesshift.formulas.correction import as_numbers, as_probabilities, as_source, by_column, check_shapes
+from bayesshift.io.align import index_of, pair
 
 _BLOCK = 2**16  # numbers in a block of rows that stays in the processor's cache
 _WARM_START_ROWS = 40_000
@@ -72,6 +73,9 @@ def em(
     >>> em([0.9, 0.9, 0.9, 0.1], source=0.5).prevalence.round(4)
     array([0.1875, 0.8125])
     """
+    source, prior = by_column(source, q_target), by_column(prior, q_target)
+    if (own := index_of(weights)) is not None and (rows := index_of(q_target)) is not None:
+        weights = np.asarray(weights)[pair(own, rows, "weights")]
     q = as_numbers(q_target, "q_target")
     if q.ndim == 0 or q.size == 0:
         raise InputError(f"q_target has shape {q.shape}; give probabilities for at least one target row.")

@@ -40,7 +40,7 @@ class Evidence(ABC):
     def held_out(self, inputs: np.ndarray) -> np.ndarray:
         """Log ratios (n, K) of target rows, distributed as `Source.log_ratio` is within each class.
 
-        Cross-fitted evidence scores row i with the model of fold i mod folds, never with their average.
+        Cross-fitted evidence scores each row with one fold's model, never with their average.
         """
         return self.log_ratio(self.scores(inputs))
 

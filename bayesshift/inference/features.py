@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.errors import MAX_FEATURES, InputError
+from bayesshift.io.identifiers import is_text, names_cases
 from bayesshift.io.names import find_columns, label_key
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table, numbers
@@ -27,10 +28,6 @@ def select_columns(table: Table, names: tuple, named: bool) -> list:
 def is_attached(column: object) -> bool:
     """Whether a column was added beside the user's own, from values given as an argument."""
     return isinstance(column, str) and column.startswith("\0")
-
-
-def is_text(column: pd.Series) -> bool:
-    return not pd.api.types.is_numeric_dtype(column.infer_objects())
 
 
 @record
@@ -74,6 +71,13 @@ class Features:
         flags = [f"{self.names[j]}={level}" for j, levels in self.levels.items() for level in levels]
         return plain + [f"{plain[j]} is blank" for j in self.gaps] + flags
 
+    @property
+    def origins(self) -> np.ndarray:
+        """The position in `names` of the column behind each column of the matrix."""
+        plain = [j for j in range(len(self.names)) if j not in self.levels]
+        flags = [j for j, levels in self.levels.items() for _ in levels]
+        return np.array(plain + [plain[j] for j in self.gaps] + flags, int)
+
     def columns(self, table: Table) -> list:
         if all(map(is_attached, self.names)):
             return find_columns(table, list(self.names))
@@ -100,7 +104,9 @@ def _keys(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _common_levels(column: pd.Series) -> tuple[str, ...]:
-    # Rare values get no flag: they teach nothing, and would put names or IDs in a saved model.
+    # IDs and rare values get no flag: they teach nothing, and would put names in a saved model.
+    if names_cases(column):
+        return ()
     codes, keys = _keys(column)
     counts = pd.Series(keys[codes]).value_counts()
     return tuple(sorted(counts.index[counts >= 3][:MAX_LEVELS]))

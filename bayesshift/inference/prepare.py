@@ -131,6 +131,8 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
             "Every row of the target is labelled, and with audit='class' none is left to estimate."
         )
     sample = replace(about, label=np.full(len(about), -1)).thinned(SUMMARY_ROWS)
+    if reader.confront:
+        reader.confront(sample)
     pilot = pilot_prevalence(sample.log_ratio, sample.weight)
     statistic = Statistic.tuned(source, pilot, about.weight.sum() ** 2 / about.square.sum())
     baseline = source.unadapted
@@ -142,7 +144,7 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
         [add_up(others)] if complete else reader.second_pass(lambda b: add_up(b.split()[0]))
     )
     sums = Sums.merge([unaudited, add_up(audits)]) if len(audits) else unaudited
-    names = in_order(sums.names, options.ordered)
+    names = in_order(sums.names, reader.periods() or True if options.ordered is True else options.ordered)
     unaudited = unaudited.aligned(names)
     rows = replace(rows, stratum=stratum_codes(rows.stratum, names)) if len(audits) else rows
     return Tally(

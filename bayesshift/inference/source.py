@@ -1,8 +1,10 @@
 """The labelled rows, and what a fitted model keeps of them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.io.records import record
 
@@ -15,6 +17,24 @@ def kish(weights: np.ndarray, codes: np.ndarray, length: int) -> np.ndarray:
     return np.divide(total**2, squares, out=np.zeros(length), where=squares > 0)
 
 
+def row_hashes(rows: Any) -> np.ndarray:
+    """A number (n,) that equal rows share, whether their numbers are held as integers or as floats."""
+    frame = pd.DataFrame(rows)
+    numeric = {name: float for name, dtype in frame.dtypes.items() if dtype.kind in "biuf"}
+    try:
+        return pd.util.hash_pandas_object(frame.astype(numeric), index=False).to_numpy()
+    except TypeError:  # lists or records
+        return pd.util.hash_pandas_object(frame.astype(str), index=False).to_numpy()
+
+
+def target_folds(inputs: Any, count: int, by_value: bool) -> list[Any]:
+    """The rows that each fold's model scores. `by_value`, none meets a copy of a row that it learnt."""
+    if not by_value:
+        return [slice(first, None, count) for first in range(count)]
+    fold = row_hashes(inputs) % FOLDS
+    return [fold == number for number in range(count)]
+
+
 @record
 class Labels:
     """Classes, weights and groups of n labelled rows."""
@@ -24,6 +44,7 @@ class Labels:
     weights: np.ndarray  # (n,): scaled so that their sum is the effective number of rows
     size: np.ndarray  # (K,): effective rows behind each class's distribution; inf where it is known
     groups: np.ndarray | None = None  # (n,): 0 .. G-1
+    units: np.ndarray | None = None  # (n,): 0 .. U-1, shared by copies of one row; None if there are none
 
     @classmethod
     def of(
@@ -78,23 +99,35 @@ class Labels:
             covariances.append(own.T @ own)
         return np.array(means), np.array(covariances)
 
-    def folds(self) -> np.ndarray:
-        """A fold 0 .. F-1 for each row: whole groups if every training part keeps every class, else even.
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels.of(
+            self.classes, self.y[rows], self.weights[rows], None if self.groups is None else self.groups[rows]
+        )
 
-        The split does not depend on what the classes are called. A class of one row is absent from one
-        training part.
+    def folds(self, inputs: Any = None) -> tuple[np.ndarray, bool]:
+        """A fold 0 .. F-1 for each row, and whether it follows from the row's `inputs` alone.
+
+        Whole groups share a fold, or else copies do, if every training part then keeps every class. The
+        split does not depend on what the classes are called. A class of one row is absent from one part.
         """
         if self.groups is not None:
             place = np.argsort(np.argsort(-np.bincount(self.groups), kind="stable"))
-            folds = place[self.groups] % FOLDS
-            held = np.zeros((folds.max() + 1, len(self.classes)))
-            np.add.at(held, (folds, self.y), 1)
-            if np.all(held.sum(0) - held >= np.minimum(held.sum(0), 5)):
-                return folds
-        order = np.random.default_rng(0).permutation(len(self.y))
-        first = np.array([rows[0] for rows in self.members])
-        order = order[np.argsort(first[self.y[order]], kind="stable")]
-        return np.argsort(order) % min(FOLDS, len(self.y))
+            if self._keep_classes(folds := place[self.groups] % FOLDS):
+                return folds, False
+        units = np.arange(len(self.y)) if self.units is None else self.units
+        if self.units is not None and inputs is not None:
+            folds = (row_hashes(inputs) % FOLDS).astype(int)
+            if self._keep_classes(folds) and np.bincount(folds, minlength=FOLDS).all():
+                return folds, True
+        first = np.array([rows[0] for rows in self.members])[self.y[np.unique(units, return_index=True)[1]]]
+        order = np.random.default_rng(0).permutation(len(first))
+        order = order[np.argsort(first[order], kind="stable")]
+        return (np.argsort(order) % min(FOLDS, len(first)))[units], False
+
+    def _keep_classes(self, folds: np.ndarray) -> bool:
+        held = np.zeros((folds.max() + 1, len(self.classes)))
+        np.add.at(held, (folds, self.y), 1)
+        return bool(np.all(held.sum(0) - held >= np.minimum(held.sum(0), 5)))
 
 
 @record

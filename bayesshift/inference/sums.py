@@ -125,6 +125,17 @@ def in_order(names: np.ndarray, ordered: bool | Sequence[Any]) -> np.ndarray:
         return names[place.argsort()]
     values = pd.to_numeric(pd.Series(names), errors="coerce")
     if values.notna().all():
+        steps = np.diff(np.sort(values))
+        if (
+            ordered
+            and (values.min(), values.max()) in ((1, 12), (1, 52), (1, 53))
+            and (steps > 1).sum() == 1
+            and steps.max() > 3
+        ):
+            raise InputError(
+                f"The periods {listing(np.sort(names))} may run over the end of a year; list them in "
+                "ordered=, earliest first."
+            )
         return names[values.to_numpy().argsort()]
     pieces = [re.split(r"(\d+)", label_key(name)) for name in names]
     # "week 3" and "2024-03" sort into time order; "March" and "01/02/2024" do not.

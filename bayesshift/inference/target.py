@@ -108,6 +108,19 @@ class Reader:
     weights: Any = None
     by: Any = None
     labels: Any = None
+    confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
+    unit: float = 1.0  # of the weights
+
+    def in_units(self) -> "Reader":
+        """With weights near 1, whatever their own scale, so that their squares can be added up."""
+        if self.weights is None or (first := next(self.table.chunks(self.columns), None)) is None:
+            return self
+        return replace(self, unit=read_weights(self.table, first, self.weights).max(initial=0) or 1.0)
+
+    def periods(self) -> list | None:
+        """The strata in their own order, if they are an ordered categorical."""
+        kind = next(self.table.chunks([self.by]))[self.by].dtype
+        return kind.categories.tolist() if isinstance(kind, pd.CategoricalDtype) and kind.ordered else None
 
     @property
     def columns(self) -> list:
@@ -145,7 +158,7 @@ class Reader:
     def read(self, chunk: pd.DataFrame, most: int | None) -> tuple[Batch, bool]:
         table, n = self.table, len(chunk)
         inputs = self.evidence.read(table, chunk)
-        weight = None if self.weights is None else read_weights(table, chunk, self.weights)
+        weight = None if self.weights is None else read_weights(table, chunk, self.weights) / self.unit
         plain = self.features is None and self.by is None and self.labels is None
         if plain and n > SAMPLE_ROWS and (cell := self.evidence.cell(inputs)) is not None:
             return self._merged(cell, inputs[:, 0], weight), True

@@ -48,6 +48,12 @@ def _variables(group: Any) -> dict[str, Variable]:
     for name, array in group.data_vars.items():
         if array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
             dims = tuple(array.dims[2:])
-            coords = {dim: np.array(array[dim].to_numpy().tolist()) for dim in dims if dim in array.coords}
+            coords = {dim: _plain(array[dim].to_numpy()) for dim in dims if dim in array.coords}
             variables[name] = Variable(array.to_numpy().reshape(-1, *array.shape[2:]), dims, coords)
     return variables
+
+
+def _plain(labels: np.ndarray) -> np.ndarray:
+    """Labels that netCDF can hold: numbers, times or text."""
+    labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    return labels.astype(str) if labels.dtype == object else labels

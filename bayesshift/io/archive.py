@@ -5,6 +5,7 @@ Nothing is pickled, so opening a file runs none of it.
 
 import io
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,39 +15,38 @@ import xarray as xr
 
 from bayesshift import __version__
 from bayesshift.errors import InputError
-from bayesshift.io.output import atomic
+from bayesshift.io.output import atomic, check_archive_path, check_writable
 from bayesshift.io.records import flatten, rebuild
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1.1
 GROUP = "bayesshift"
 
 
-def check_archive_path(path: str | Path) -> None:
-    """The suffix is what keeps a saved file off the tables that it came from."""
-    if Path(path).resolve().suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
-        raise InputError(f"Saved files are netCDF; give a name that ends in .nc, not {str(path)!r}.")
-
-
-def write_archive(path: str | Path, payload: dict[str, Any], tree: xr.DataTree | None = None) -> None:
+def write_archive(
+    path: str | Path, payload: dict[str, Any], tree: xr.DataTree | None = None, inputs: Iterable[Path] = ()
+) -> None:
     check_archive_path(path)
+    check_writable(path, inputs)
     arrays: list[np.ndarray] = []
     manifest = json.dumps(flatten(payload, arrays)).encode()
     # One NumPy archive is far smaller than a netCDF variable for each array, and it carries checksums.
     np.savez(packed := io.BytesIO(), np.frombuffer(manifest, np.uint8), *arrays, allow_pickle=False)
     tree = xr.DataTree() if tree is None else tree.copy()
     attrs = {"format_version": FORMAT_VERSION, "written_by": __version__}
-    tree[GROUP] = xr.Dataset({"state": ("byte", np.frombuffer(packed.getbuffer(), np.uint8))}, attrs=attrs)
+    tree[GROUP] = xr.Dataset({"state": ("byte", np.frombuffer(packed.getvalue(), np.uint8))}, attrs=attrs)
+    # By way of memory, because HDF5 can crash the process when a disk fills under it. As bytes, because
+    # so can a view of its buffer that an error's traceback keeps alive.
+    content = bytes(tree.to_netcdf(engine="h5netcdf"))
     with atomic(path) as temporary:
-        # By way of memory, because HDF5 can crash the process when a disk fills under it.
-        temporary.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+        temporary.write_bytes(content)
 
 
 def read_archive(path: str | Path) -> dict[str, Any]:
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no file {str(path)!r}; check the name and the folder.")
     try:
         # From memory: by its path, xarray would hand back the old file if ArviZ still had that open.
-        content = io.BytesIO(Path(path).read_bytes())
+        content = io.BytesIO(path.read_bytes())
         with xr.open_dataset(content, group=GROUP, engine="h5netcdf", mask_and_scale=False) as saved:
             if (version := saved.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,19 @@ class Table(ABC):
         False if the labels are only positions, as for an array.
     in_memory : bool
         True for frames and arrays.
+    indexed : bool
+        Whether the rows have an index of the user's own, by which other arguments pair with them.
+    paths : tuple of Path
+        The files that it was read from, which must never be written over.
+    encoding : str or None
+        That of a text file.
     """
 
     named = True
     in_memory = False
+    indexed = False
+    paths: tuple[Path, ...] = ()
+    encoding: str | None = None
 
     def __init__(self, name: str, columns: Iterable[Any], text: Iterable[Hashable]) -> None:
         self.name, self.columns = name, list(columns)
@@ -61,6 +71,18 @@ class Table(ABC):
         results = self._apply(function, chosen)
         return track(results, progress, self._count(chosen)) if progress else results
 
+    def unjudged(self) -> pd.DataFrame:
+        """Return all rows and columns; where possible, without refusing a column that may never be used."""
+        return self.frame()
+
+    def kept(self) -> "Table | None":
+        """Return a table that will always give today's rows or an error, if one can be had cheaply."""
+        return self
+
+    def key(self, chunk: pd.DataFrame) -> pd.Index | int:
+        """Return what `pair` needs to know of a chunk's rows."""
+        return chunk.index if self.indexed else len(chunk)
+
     def place(self, index_label: Any) -> str:
         """Return the words for the row with this label in a chunk's index, such as "file.csv, row 12"."""
         return f"{self.name}, row {quote(index_label)}"
@@ -83,7 +105,9 @@ class Table(ABC):
 def to_pandas(cells: pa.Array | pa.ChunkedArray, *, exact: bool = False) -> Any:
     """Return Arrow cells as an array for pandas; with `exact`, integers stay integers beside blanks."""
     kind = cells.type
-    if pa.types.is_decimal(kind):
+    if isinstance(kind, pa.UuidType):
+        cells = pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.large_string())
+    elif pa.types.is_decimal(kind):
         # By way of text, which rounds correctly.
         cells = cells.cast(pa.string()) if exact else cells.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_null(kind):

@@ -17,6 +17,9 @@ type Cells = pa.Array | pa.ChunkedArray
 type Kind = Literal["text", "bool", "int", "float"]
 
 _EXACT = 2.0**53  # past this a float no longer holds every integer
+UNCALCULATED = "#UNCALCULATED!"  # stands for a workbook's formula that has no stored result
+_ERROR = r"^#(div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|uncalculated!|#{2,})$"
+_CODE = r"^[a-z].*\d"  # such as PC 17599; a number with a unit starts with its digits
 _UNITS = "%$€£¥₹"
 
 
@@ -112,7 +115,7 @@ class Survey:
     def __init__(self, column: Any, place: Callable[[int], str], style: Style = Style()) -> None:  # noqa: B008
         self.column, self.place, self.style = column, place, style
         self.rows = self.numbers = self.words = self.truths = 0
-        self.distinct_numbers = self.distinct_words = 0  # the most in any one chunk
+        self.distinct_numbers = self.distinct_words = self.distinct_codes = 0  # the most in any one chunk
         self.fractions = self.huge = False
         self.first: dict[str, tuple[int, str]] = {}  # the first row and cell of each sort
         self.mark = "."
@@ -146,6 +149,10 @@ class Survey:
         number = point | comma
         word = mask(pc.is_valid(bare)) & ~number
         self._note("word", word[at], cells)
+        self._note("error", mask(pc.match_substring_regex(bare, _ERROR))[at], cells)
+        if number.any() or self.numbers:
+            codes = word & mask(pc.match_substring_regex(bare, _CODE))
+            self.distinct_codes = max(self.distinct_codes, int(codes.sum()))
         self._note("missing", (mask(pc.is_null(bare)) & mask(pc.is_valid(trim(distinct))))[at], cells)
         self.words += int(word[at].sum())
         self.truths += int(mask(pc.is_in(bare, pa.array(["true", "false"], bare.type)))[at].sum())
@@ -186,13 +193,19 @@ class Survey:
 
         With `numeric`, the caller needs numbers: any word is refused, and 007 is seven.
         """
+        if "error" in self.first:
+            if self.first["error"][1] == UNCALCULATED:
+                problem = "is a formula with no stored result. Open the workbook in a spreadsheet and save it"
+                raise self._refusal("error", problem, "the cell")
+            raise self._refusal("error", "is a spreadsheet error. Correct it or leave it blank")
         if self.words and self.words == self.truths and not self.numbers:
             return "bool"
         if self.words:
             stray = self.numbers > self.words and self.words <= max(1, self.numbers // 20)
             # Grades such as 0, 1, 2 and 3+ are categories; measurements have many different values.
             measured = self.distinct_numbers > max(2 if self.fractions else 10, self.distinct_words)
-            if numeric or stray or measured:
+            codes = self.distinct_codes >= max(3, self.distinct_words / 2) and not self.fractions
+            if numeric or ((stray or measured) and not codes):
                 raise self._refusal("word", "is text in a column of numbers. Correct it or leave it blank")
             return "text"
         if not numeric and not self.numbers and "missing" in self.first:
@@ -232,9 +245,11 @@ class Survey:
             "could be a decimal or thousands. Save it with decimal points and no thousands separators",
         )
 
-    def _refusal(self, sort: str, problem: str) -> InputError:
+    def _refusal(self, sort: str, problem: str, subject: str = "") -> InputError:
         row, cell = self.first[sort]
-        return InputError(f"{self.place(row)}, column {quote(self.column)}: {quote(cell)} {problem}.")
+        return InputError(
+            f"{self.place(row)}, column {quote(self.column)}: {subject or quote(cell)} {problem}."
+        )
 
     def convert(self, cells: Cells, kind: Kind) -> Cells:
         """Return surveyed cells as the kind that `settle` gave."""

@@ -6,8 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
+from itertools import batched, islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,8 @@ import pyarrow.csv
 from bayesshift.errors import InputError
 from bayesshift.io.cells import Style, decimal_mark
 from bayesshift.io.layout import HEAD_ROWS, Layout, find_header, is_blank
-from bayesshift.io.sources import Source, TextFile
+from bayesshift.io.sources import Source
+from bayesshift.io.stored import File, TextFile
 
 BLOCK_BYTES = 1 << 21
 
@@ -43,11 +43,11 @@ def _delimiter(head: str) -> str:
 class Delimited(Source):
     """A file of separated values. Arrow reads it; the standard library finds its header and its faults."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, file: File, encoding: str | None) -> None:
+        super().__init__(file, encoding)
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may hold a whole document
-        self.file = TextFile(path)
-        self.delimiter = _delimiter(self.file.head)
+        self.text: TextFile = TextFile(file, encoding)
+        self.delimiter = _delimiter(self.text.head)
         self.quotes_checked = False
         head = list(islice(self._records(), HEAD_ROWS))
         rows = [row for _, _, row in head]
@@ -66,15 +66,15 @@ class Delimited(Source):
         self.width = max(named, usual)
         self.layout = Layout((header + [""] * self.width)[: self.width], sample, self.place)
         self.columns = list(self.layout.positions)
-        self.spaced = self.width > 1 and self.file.head.count(f"{self.delimiter} ") >= max(
-            1, self.file.head.count(self.delimiter)
+        self.spaced = self.width > 1 and self.text.head.count(f"{self.delimiter} ") >= max(
+            1, self.text.head.count(self.delimiter)
         )
         cells = pa.array([cell for row in sample for cell in row[:50]], pa.string())
         self.style = Style(decimal_mark(cells), self.delimiter == ";")
 
     def _records(self, *, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
         """Yield each record's first line, last line and cells."""
-        with self.file.open() as lines:
+        with self.text.open() as lines:
             reader, end = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict), 0
             try:
                 for row in reader:
@@ -99,7 +99,7 @@ class Delimited(Source):
         return self.layout.rows(self._blocks(), columns)
 
     def _blocks(self) -> Iterator[pa.Table]:
-        names = [str(j) for j in range(self.width)]
+        names, done = [str(j) for j in range(self.width)], 0
         padding, reader, released = f'{self.delimiter} \t\xa0\x1a"', None, threading.Event()
 
         def handler() -> Callable[[Any], str]:
@@ -110,9 +110,9 @@ class Delimited(Source):
             return skip_blank
 
         try:
-            with self.file.as_utf8() as path:
+            with self.text.as_utf8() as file:
                 reader = pyarrow.csv.open_csv(
-                    path,
+                    file,
                     pyarrow.csv.ReadOptions(
                         use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.skip, column_names=names
                     ),
@@ -128,20 +128,23 @@ class Delimited(Source):
                     if not self.quotes_checked and any(_has_line_break(cells) for cells in batch.columns):
                         self._refuse_faults()
                         self.quotes_checked = True
+                    done += len(batch)
                     yield pa.table(
                         [_unspace(c) for c in batch.columns] if self.spaced else batch.columns, names
                     )
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            if self._refuse_faults():
-                raise self.unreadable(error) from error
+        except (pa.ArrowInvalid, UnicodeError):
+            self._refuse_faults()
+            # The file is sound, but Arrow takes no cell longer than a block, nor a space before a quote.
+            rows = (row for _, last, row in self._records() if last > self.skip and len(row) == self.width)
+            for some in batched(islice(rows, done, None), 1_000):
+                yield pa.table([pa.array(cells, pa.string()) for cells in zip(*some, strict=True)], names)
         finally:
             # One of Arrow's threads drops the handler, and aborts the process if Python has exited by then.
             del reader
             released.wait(0.2)
 
-    def _refuse_faults(self) -> int:
-        """Refuse the first malformed row; return the number of rows if there is none."""
-        count = 0
+    def _refuse_faults(self) -> None:
+        """Refuse the first malformed row, if there is one."""
         for line, row in islice(self._body(strict=True), 1, None):
             if len(row) != self.width:
                 raise InputError(
@@ -149,8 +152,6 @@ class Delimited(Source):
                     f"{self.width} columns and this row has {len(row)}. Correct or remove the row, and put "
                     f"quotation marks around any cell that holds {self.delimiter!r}."
                 )
-            count += 1
-        return count
 
 
 def _has_line_break(cells: pa.Array) -> bool:

@@ -14,7 +14,9 @@ from bayesshift.io.base import Columns, Table, to_pandas
 from bayesshift.io.cells import Kind, Survey, blank_to_null
 from bayesshift.io.delimited import Delimited
 from bayesshift.io.progress import track
-from bayesshift.io.sources import CHUNK_CELLS, JsonLines, Parquet, Source, Workbook
+from bayesshift.io.sources import CHUNK_CELLS, JsonLines, Parquet, Source
+from bayesshift.io.stored import File
+from bayesshift.io.workbook import Workbook
 
 CHUNK_BYTES = 1 << 26
 _TEXT: dict[str, type[Source]] = {
@@ -38,7 +40,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _open(location: str) -> Source:
+def _open(location: str, encoding: str | None) -> Source:
     if "://" in location:
         raise InputError("Only local files are read, not web or storage addresses. Download the file first.")
     path = Path(location).expanduser()
@@ -59,15 +61,17 @@ def _open(location: str) -> Source:
             )
         if not path.stat().st_size:
             raise InputError(f"{path.name} is empty. Give a table with a header and some rows.")
-        return source(path.absolute())
+        return source(File(path.absolute()), encoding)
 
 
 class FileTable(Table):
     """A file. Columns of text are surveyed from top to bottom once, before any of them is converted."""
 
-    def __init__(self, location: str, text: Iterable[Hashable]) -> None:
-        self._source = _open(location)
+    def __init__(self, location: str, text: Iterable[Hashable], encoding: str | None) -> None:
+        self._source = _open(location, encoding)
         super().__init__(self._source.name, self._source.columns, text)
+        self.paths = (self._source.file.path,)
+        self.encoding = self._source.text.encoding if self._source.text else None
         self._settled: dict[str, tuple[Survey, Kind] | None] = {}
         self._rows: int | None = None
 
@@ -103,7 +107,7 @@ class FileTable(Table):
     def _read(self, columns: list[str]) -> Iterator[pa.Table]:
         """Yield the file's own pieces, regrouped to the size of a chunk."""
         step, held, rows, size, empty = self._step(columns), [], 0, 0, True
-        with _reading(self._source.path):
+        with _reading(self._source.file.path):
             for table in self._source.tables(columns or self.columns[:1]):
                 held.append(table)
                 rows, size, empty = rows + len(table), size + table.get_total_buffer_size(), False

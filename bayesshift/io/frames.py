@@ -1,11 +1,13 @@
 """Tables that are already objects: frames and arrays, in memory or under Dask."""
 
+import copy
 import os
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import batched
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -34,9 +36,11 @@ class FrameTable(Table):
 
     in_memory = True
 
-    def __init__(self, frame: pd.DataFrame, name: str, named: bool, text: Iterable[Hashable]) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, name: str, named: bool, text: Iterable[Hashable], indexed: bool = False
+    ) -> None:
         super().__init__(name, frame.columns.tolist(), text)
-        self._frame, self.named = frame, named
+        self._frame, self.named, self.indexed = frame, named, indexed
         self._unjudged = {
             column
             for column, dtype in zip(self.columns, frame.dtypes.tolist(), strict=True)
@@ -56,6 +60,14 @@ class FrameTable(Table):
             self._unjudged.remove(name)
         return self._frame.copy(deep=False) if chosen == self.columns else self._frame[chosen]
 
+    def unjudged(self) -> pd.DataFrame:
+        return self._frame
+
+    def kept(self) -> Table:
+        own = copy.copy(self)
+        own._frame, own._unjudged = self._frame.copy(), set(self._unjudged)
+        return own
+
     def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
         frame = self.frame(columns)
         step = max(1, CHUNK_CELLS // max(1, frame.shape[1]))
@@ -68,12 +80,39 @@ class FrameTable(Table):
         return -(-len(self._frame) // max(1, CHUNK_CELLS // max(1, len(columns))))
 
 
+class Part(FrameTable):
+    """Some rows or columns of a table, perhaps with more beside them. Messages place them in the whole."""
+
+    def __init__(
+        self, whole: Table, frame: pd.DataFrame, rows: np.ndarray | None = None, text: Iterable[Hashable] = ()
+    ) -> None:
+        own = frame if rows is None else frame[rows]
+        super().__init__(
+            own, whole.name, whole.named, [*whole.text, *text], not isinstance(whole.key(frame), int)
+        )
+        self.paths, self.encoding, self.in_memory = whole.paths, whole.encoding, whole.in_memory
+        self._whole, self._rows = whole, np.arange(len(frame)) if rows is None else np.flatnonzero(rows)
+
+    def row_numbers(self, start: int, count: int) -> np.ndarray:
+        return 1 + self._rows[start : start + count]
+
+    def place(self, index_label: Any) -> str:
+        return self._whole.place(index_label)
+
+
 class DaskTable(Table):
     """A Dask data frame, whose chunks are its partitions."""
 
     def __init__(self, frame: Any, name: str, named: bool, text: Iterable[Hashable]) -> None:
         super().__init__(name, frame.columns.tolist(), text)
-        self._frame, self.named = frame, named
+        self._frame, self.named, self.indexed = frame, named, named
+
+    def kept(self) -> None:
+        return None  # its files may change, and it may be far too large to copy
+
+    def key(self, chunk: pd.DataFrame) -> pd.Index | int:
+        # Partitions that were read from files each count from 0, which is no index of the user's.
+        return super().key(chunk) if chunk.index.is_unique else len(chunk)
 
     def __getstate__(self) -> dict[str, Any]:
         # A mapped function carries the table for its messages; the data must not travel with it.

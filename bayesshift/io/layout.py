@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,9 @@ import pyarrow.compute as pc
 from bayesshift.errors import InputError
 from bayesshift.io.cells import is_number, mask, trim
 from bayesshift.io.names import MISSING, name_key, quote, tidy
+from bayesshift.io.summaries import Finding, closing_total, notes, subtotals
 
 HEAD_ROWS = 200  # rows looked at to find the header
-_TOTAL = re.compile(
-    r"((grand |sub[- ]?)?totals?|totale|totaal|sum|summe|somme|gesamt(summe)?|合計|合计|итого):?"
-)
-_MEAN = re.compile(r"(average|avg|mean|median|count):?")
 
 
 def is_blank(row: Sequence[str]) -> bool:
@@ -112,22 +109,32 @@ class Layout:
         """Yield some columns of the rows below the header, less blank rows; refuse rows that are not data."""
         start = 0
         last: list[pa.Table] = []
+        shown = sorted({*self.positions.values(), *self.ignored})
         for table in tables:
-            blank = np.ones(len(table), dtype=bool)
+            filled = np.zeros(len(table), dtype=int)
             for cells in table.columns:
-                blank &= mask(pc.is_null(trim(cells)))
-                if not blank.any():
+                filled += mask(pc.is_valid(trim(cells)))
+                if filled.min(initial=2) > 1:
                     break
-            else:
-                table = table.filter(~blank)
+            if not filled.all():
+                table, filled = table.filter(filled > 0), filled[filled > 0]
             if len(table):
                 self._refuse_unnamed(table, start)
                 self._refuse_second_header(table, start)
+                grid = table.select(shown)
+                self._refuse(chain(subtotals(grid), notes(grid, filled == 1)), grid, shown, start)
                 yield table.select([self.positions[name] for name in columns]).rename_columns(columns)
-                start, last = start + len(table), [*last[-1:], table]
+                start, last = start + len(table), [*last[-1:], grid]
         if last:
             end = pa.concat_tables(last)
-            self._refuse_total(end, start - len(end))
+            self._refuse(closing_total(end, len(end) == start), end, shown, start - len(end))
+
+    def _refuse(self, found: Iterator[Finding], grid: pa.Table, shown: list[int], start: int) -> None:
+        for row, j, problem in found:
+            raise InputError(
+                f"{self.place(start + row)}, column {quote(self.header[shown[j]] or shown[j] + 1)}: "
+                f"{quote(grid[j][row].as_py())} {problem}. Remove this row, and any others like it."
+            )
 
     def _refuse_unnamed(self, table: pa.Table, start: int) -> None:
         for j in sorted(set(range(table.num_columns)) - set(self.positions.values()) - self.ignored):
@@ -155,38 +162,3 @@ class Layout:
                 f"{self.place(start + int(same.argmax()))}, column {quote(self.header[named[0]])}: "
                 "the header is repeated here. Remove this row."
             )
-
-    def _refuse_total(self, table: pa.Table, start: int) -> None:
-        """Refuse a summary among the last rows, known by its caption or by its arithmetic."""
-        names = {j: name for name, j in self.positions.items()}
-        for row in range(max(len(table) - 3, 0), len(table)):
-            cells = {j: table[j][row].as_py() for j in sorted({*names, *self.ignored})}
-            j = next((j for j, cell in cells.items() if any(letter.isalpha() for letter in cell)), None)
-            if j is None:
-                continue
-            caption, gaps = name_key(cells[j]), not all(cell.strip() for cell in cells.values())
-            summary = _TOTAL.fullmatch(caption) or (gaps and j == min(cells) and _MEAN.fullmatch(caption))
-            # A word that the column uses often is one of its categories.
-            if summary and mask(pc.equal(table[j], cells[j])).sum() <= max(1, len(table) // 1000):
-                raise InputError(
-                    f"{self.place(start + row)}, column {quote(names.get(j, j + 1))}: {quote(cells[j])} "
-                    "looks like a summary of the rows above, not data. Remove this row."
-                )
-        filled = [j for j in names if table[j][-1].as_py().strip()]
-        if start == 0 and len(table) > 8 and filled and all(_ends_in_sum(table[j]) for j in filled):
-            raise InputError(
-                f"{self.place(len(table) - 1)}, column {quote(names[filled[0]])}: "
-                f"{quote(table[filled[0]][-1].as_py())} is the sum of the rows above. Remove this row."
-            )
-
-
-def _ends_in_sum(cells: pa.ChunkedArray) -> bool:
-    try:
-        pc.cast(cells[-1:], pa.float64())
-        values = np.asarray(pc.cast(trim(cells).drop_null(), pa.float64()))
-    except pa.ArrowInvalid:
-        return False
-    above, last = values[:-1], values[-1]
-    if len(above) < 8 or not np.isfinite(values).all():
-        return False
-    return bool(last > 2 * np.abs(above).max() and np.isclose(above.sum(), last, rtol=1e-4))

@@ -160,6 +160,19 @@ def match_class(value: Any, classes: Sequence[Any] | np.ndarray) -> int:
     return keys.index(label_key(value))
 
 
+def in_class_order(names: list, classes: Iterable[Any]) -> list:
+    """Columns named for the classes, such as "spam" or "p_spam", in the classes' order; others as given."""
+    keys, wanted = [label_key(name) for name in names], [label_key(name) for name in classes]
+    for pattern in ("{}", r".*[\W_]{}", r"{}[\W_].*"):
+        found = [
+            [j for j, key in enumerate(keys) if re.fullmatch(pattern.format(re.escape(w)), key)]
+            for w in wanted
+        ]
+        if sorted(found) == [[j] for j in range(len(names))]:
+            return [names[j] for (j,) in found]
+    return names
+
+
 def _factorize(values: Any) -> tuple[np.ndarray, Any]:
     """Return codes (-1 for a null) and the distinct values that they index."""
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):

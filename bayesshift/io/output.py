@@ -3,6 +3,8 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -14,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesshift.errors import InputError
+from bayesshift.io.base import to_pandas
 
 type PathLike = str | os.PathLike[str]
 
@@ -61,18 +64,40 @@ def atomic(path: PathLike, *, inputs: Iterable[Any] = ()) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     temporary = target.with_name(f".bayesshift-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
-        temporary.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())  # a full disk may show only now
-        temporary.replace(target)
+        with _removed_if_terminated(temporary):
+            temporary.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())  # a full disk may show only now
+            temporary.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+@contextmanager
+def _removed_if_terminated(path: Path) -> Iterator[None]:
+    """These signals end Python with no `finally`. A program's own handlers are left as they are."""
+
+    def stop(number: int, _: Any) -> None:
+        path.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP")] if main else []
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in numbers:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _unwritable(path: PathLike, error: OSError) -> InputError:
@@ -88,6 +113,21 @@ def check_table_path(path: PathLike) -> None:
         raise InputError(
             f"Cannot tell a table format from {path}. End the name in {', '.join(TABLE_SUFFIXES)}."
         )
+
+
+def check_archive_path(path: PathLike) -> None:
+    """The suffix is what keeps a saved file off the tables that it came from."""
+    if Path(path).expanduser().resolve().suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
+        raise InputError(f"Saved files are netCDF; give a name that ends in .nc, not {str(path)!r}.")
+
+
+def check_report_path(path: PathLike) -> None:
+    """Refuse a path that cannot take a report. No input is HTML, so none can be overwritten."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A {type(path).__name__} is no path; give a file name such as 'report.html'.")
+    check_writable(path)
+    if (target := Path(path).expanduser().resolve()).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Will not write the report to {target.name}; end the name in .html.")
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: PathLike, *, inputs: Iterable[Any] = ()) -> None:
@@ -119,7 +159,9 @@ def _arrow(column: pd.Series) -> pa.Array:
     except (pa.ArrowException, OverflowError):  # a mixture of types
         array = pa.array(column.astype("str"), from_pandas=True)
     if pa.types.is_dictionary(array.type):
-        return array.cast(array.type.value_type)
+        array = array.cast(array.type.value_type)
+    if isinstance(array.type, pa.UuidType):
+        return pa.array(to_pandas(array))
     return array.cast(pa.large_string()) if pa.types.is_null(array.type) else array
 
 

@@ -1,9 +1,11 @@
 """Frozen records of plain data, and their form as JSON plus arrays. Only registered records are rebuilt."""
 
+import json
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, dataclass_transform
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.errors import InputError
 
@@ -24,14 +26,16 @@ def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OUT":
-            return {"text": value.tolist()}
+        if value.dtype.kind in "OUT":  # objects that JSON lacks, such as dates, become text
+            return {"text": json.loads(json.dumps(value.tolist(), default=str))}
         arrays.append(value)
         return {"array": len(arrays) - 1}
     if isinstance(value, tuple | list):
         return [flatten(item, arrays) for item in value]
     if isinstance(value, dict):
         return {"items": flatten(list(value.items()), arrays)}
+    if isinstance(value, pd.Series):
+        return flatten(value.to_dict(), arrays)
     if hasattr(value, "storable"):
         return flatten(value.storable(), arrays)
     name = type(value).__name__

@@ -1,6 +1,7 @@
 """One way in for every kind of table: files, frames, arrays and Dask collections."""
 
 import os
+import sys
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -14,10 +15,10 @@ from bayesshift.io.files import FileTable
 from bayesshift.io.frames import DaskTable, FrameTable, survey_column
 from bayesshift.io.names import find_columns, quote
 
-__all__ = ["Table", "numbers", "open_table"]
+__all__ = ["Table", "check_encoding", "numbers", "open_table"]
 
 
-def open_table(data: Any, *, text: Iterable[Hashable] = ()) -> Table:
+def open_table(data: Any, *, text: Iterable[Hashable] = (), encoding: str | None = None) -> Table:
     """Open a table without reading its rows.
 
     Parameters
@@ -28,23 +29,35 @@ def open_table(data: Any, *, text: Iterable[Hashable] = ()) -> Table:
     text : iterable of names
         Columns to keep exactly as they are written, such as IDs, strata and labels. A name that the
         table lacks is passed over.
+    encoding : str, optional
+        That of a text file. Other tables have no use for it; see `check_encoding`.
     """
     if isinstance(data, Table):
         return data
     text = [text] if isinstance(text, str) else list(text)
     if isinstance(data, str | os.PathLike):
-        return FileTable(os.fsdecode(data), text)
+        return FileTable(os.fsdecode(data), text, encoding)
     library = type(data).__module__.partition(".")[0]
     if library in ("dask", "dask_expr"):
         return _from_dask(data, text)
     if library in ("polars", "pyarrow"):
         return _from_arrow(data, text)
+    if library == "xarray" and getattr(data, "ndim", 0) == 1 and data.indexes:
+        data = data.to_series()
     if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(data, copy=False)
-        return FrameTable(series.to_frame(), "the column", series.name is not None, text)
+        return FrameTable(
+            series.to_frame(), "the column", series.name is not None, text, isinstance(data, pd.Series)
+        )
     if isinstance(data, pd.DataFrame):
-        return FrameTable(data, "the table", True, text)
+        return FrameTable(data, "the table", True, text, True)
     return _from_array(data, text)
+
+
+def check_encoding(encoding: str | None, *tables: Table | None) -> None:
+    """Refuse an encoding that none of the tables has a use for."""
+    if encoding is not None and not any(table and table.encoding for table in tables):
+        raise InputError("encoding= is for CSV and JSON Lines files, and there is none here; leave it out.")
 
 
 def _from_dask(data: Any, text: Iterable[Hashable]) -> Table:
@@ -65,6 +78,10 @@ def _from_dask(data: Any, text: Iterable[Hashable]) -> Table:
 def _from_arrow(data: Any, text: Iterable[Hashable]) -> Table:
     name = getattr(data, "name", None) or None
     data = data.collect() if hasattr(data, "collect") else data
+    if hasattr(data, "to_arrow"):  # Arrow has no integers this wide, which are IDs or hashes
+        polars = sys.modules["polars"]
+        wide = dict.fromkeys((getattr(polars, kind, polars.Int128) for kind in ("Int128", "UInt128")), str)
+        data = data.cast(wide) if hasattr(data, "columns") else data.cast(wide.get(data.dtype, data.dtype))
     data = data.to_arrow() if hasattr(data, "to_arrow") else data
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return open_table(pd.Series(to_pandas(data), name=name, copy=False), text=text)
@@ -82,7 +99,8 @@ def _from_array(data: Any, text: Iterable[Hashable]) -> Table:
     records = isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(r, Mapping) for r in data)
     try:
         if records or isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-            return FrameTable(pd.DataFrame(data), "the table", True, text)
+            indexed = isinstance(data, Mapping) and any(isinstance(v, pd.Series) for v in data.values())
+            return FrameTable(pd.DataFrame(data), "the table", True, text, indexed)
         array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
         if array.dtype.kind == "U" and isinstance(data, list | tuple):  # keep its numbers and blanks
             array = np.asarray(data, dtype=object)

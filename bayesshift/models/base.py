@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesshift.checks.check import Check
+from bayesshift.checks.check import Check, encoding_note
 from bayesshift.errors import InputError
 from bayesshift.inference import routes
 from bayesshift.inference.draws import ROW_DRAWS, Draws
@@ -16,13 +17,14 @@ from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.strata import by_stratum
 from bayesshift.inference.target import Reader, read_weights
-from bayesshift.io.tables import Table
-from bayesshift.models.columns import attach
+from bayesshift.io.roles import attach
+from bayesshift.io.tables import check_encoding
+from bayesshift.models.labels import read_confirmed
 from bayesshift.models.learner import Learner
 from bayesshift.models.lesson import Fit
 from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.rows import Rows
+from bayesshift.posterior.inputs import Inputs
 
 
 class Model(Learner):
@@ -46,6 +48,8 @@ class Model(Learner):
         population: Any = None,
         draws: int | None = None,
         seed: int = 0,
+        confirm: Any = (),
+        encoding: str | None = None,
     ) -> Posterior:
         """Adapt to a target: its unlabelled rows, its known prevalence, or (with neither) the prior alone.
 
@@ -60,7 +64,8 @@ class Model(Learner):
         drift : float, optional
             How far class means may have moved, in within-class standard deviations. By default it is learnt.
         labels, weights, by : array of shape (n,), or the name of a column of X
-            Audited rows' classes (blank elsewhere); survey weights; each row's stratum.
+            Audited rows' classes (blank elsewhere); survey weights; each row's stratum. A Series pairs
+            with the rows of a frame by its index.
         audit : {"random", "score", "class"}, optional
             How the audited rows were picked. Picking by score is corrected for whenever it is plain.
         features : table, optional
@@ -71,6 +76,8 @@ class Model(Learner):
             Each stratum's size, for the total. By default strata count as their rows do.
         draws, seed : int
             The number of draws (4,000; 1,000 for "em") and their seed.
+        confirm, encoding
+            As in `fit`.
         """
         n, rng = draw_count(draws, method), generator(seed)
         given = {"labels": labels, "weights": weights, "features": features, "by": by}
@@ -80,7 +87,8 @@ class Model(Learner):
                 raise InputError(
                     "Rows and prevalence= were both given; give one. A belief belongs in bs.Prior."
                 )
-            return self._adapt(self._reader(X, given), options, method, n, rng)
+            return self._adapt(self._reader(X, given, confirm, encoding), options, method, n, rng)
+        given |= {"confirm": confirm or None, "encoding": encoding}
         if extra := [name for name, value in given.items() if value is not None] + ["method"] * (
             method != "moments"
         ):
@@ -104,7 +112,9 @@ class Model(Learner):
             problem, self._from_source(problem, n, rng, known), "prior" if known is None else "known"
         )
 
-    def _reader(self, X: Any, given: dict[str, Any]) -> Reader:
+    def _reader(
+        self, X: Any, given: dict[str, Any], confirm: Any = (), encoding: str | None = None
+    ) -> Reader:
         fit = self._fitted
         watched = fit.probe.components.features if fit.probe.components else None
         separate = watched is not None and is_attached(watched.names[0])
@@ -112,9 +122,13 @@ class Model(Learner):
             raise InputError(
                 "features= must be given to adapt if, and only if, fit got it as a table of its own."
             )
-        table, columns = attach(X, self._text_columns(X), **given)
+        table, columns = attach(X, self._text_columns(X), encoding=encoding, **given)
+        check_encoding(encoding, table)
         columns.pop("features", None)
-        return Reader(table, fit.evidence, fit.source.classes, watched, **columns)
+        confront = partial(fit.confront, read_confirmed(confirm, fit.evidence.columns(table)))
+        return Reader(
+            table, fit.evidence, fit.source.classes, watched, confront=confront, **columns
+        ).in_units()
 
     def _adapt(
         self, reader: Reader, options: Options, method: str, n: int, rng: np.random.Generator
@@ -137,13 +151,13 @@ class Model(Learner):
                 weights = (
                     np.ones(len(frame))
                     if reader.weights is None
-                    else read_weights(reader.table, frame, reader.weights)
+                    else read_weights(reader.table, frame, reader.weights) / reader.unit
                 )
                 draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
             else:
                 draws = routes.from_few_rows(problem, fit.evidence, fit.evidence.scores(inputs), n, rng)
         draws = by_stratum(problem, draws, rng) if problem.strata else draws
-        return self._posterior(problem, draws, method, reader.table)
+        return self._posterior(problem, draws, method, self._with_target(reader))
 
     def _from_source(
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
@@ -186,24 +200,23 @@ class Model(Learner):
         problem: Problem,
         draws: Draws,
         method: str,
-        target: Table | None = None,
+        inputs: Inputs | None = None,
         checks: tuple[Check, ...] = (),
     ) -> Posterior:
         fit = self._fitted
         if method == "joint":
             moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
             fit = self._joint_fit(draws, moments.prevalence)
-        source, source_rows = self._source_rows or (None, None)
-        rows = Rows(source, source_rows, target)
+        inputs = inputs or self._inputs
+        checks = (*self._target_checks(problem), *checks)
+        checks += encoding_note("target", inputs.target.encoding if inputs.target else None)
         return Posterior(
-            problem,
-            fit.evidence,
-            draws,
-            method,
-            fit.description,
-            (*fit.checks, *self._target_checks(problem), *checks),
-            rows,
+            problem, fit.evidence, draws, method, fit.description, (*fit.checks, *checks), inputs
         )
+
+    def _with_target(self, reader: Reader) -> Inputs:
+        paths = self._inputs.paths + reader.table.paths
+        return replace(self._inputs, target=reader.table.kept(), weights=reader.weights, paths=paths)
 
     def pymc_model(
         self,
@@ -215,6 +228,7 @@ class Model(Learner):
         audit: str | None = None,
         weights: Any = None,
         features: Any = None,
+        encoding: str | None = None,
     ) -> Any:
         """The `pm.Model` behind `adapt`, to inspect, extend and sample; `from_idata` takes the draws back."""
         from bayesshift.inference.backend import pm
@@ -225,7 +239,8 @@ class Model(Learner):
         options, fit = read_options(self, method, drift, audit, False, None, given), self._fitted
         if X is None and (method != "moments" or any(value is not None for value in given.values())):
             raise InputError("This PyMC model needs the target's rows; give them.")
-        reader = None if X is None else self._reader(X, given)
+        reader = None if X is None else self._reader(X, given, (), encoding)
+        check_encoding(encoding, reader.table if reader else None)
         problem = (
             without_target(fit.source, options)
             if reader is None
@@ -240,7 +255,7 @@ class Model(Learner):
         with model:
             # The trace will carry this number, by which `from_idata` knows which target it is about.
             problems = vars(self).setdefault("_problems", [])
-            problems.append((problem, method if reader else "prior", reader and reader.table))
+            problems.append((problem, method if reader else "prior", reader and self._with_target(reader)))
             pm.Data("bayesshift_model", len(problems) - 1)
         return model
 
@@ -254,7 +269,7 @@ class Model(Learner):
                 "from_idata takes the result of pm.sample on a model from this object's pymc_model()."
             )
         marked = "constant_data" in idata.children and "bayesshift_model" in idata["constant_data"]
-        problem, method, table = problems[
+        problem, method, inputs = problems[
             int(idata["constant_data"]["bayesshift_model"].item()) if marked else -1
         ]
-        return self._posterior(problem, from_trace(problem, idata, generator(seed)), method, table)
+        return self._posterior(problem, from_trace(problem, idata, generator(seed)), method, inputs)

@@ -24,7 +24,7 @@ from bayesshift.models.beta_evidence import (
     fit_evidence,
     read_probabilities,
 )
-from bayesshift.models.columns import positive_class
+from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Fit, Lesson, Training
 from bayesshift.models.score import ScoreColumns, unlabelled_classes
 from bayesshift.posterior.core import Posterior
@@ -58,6 +58,7 @@ class BetaModel(Model):
     """
 
     methods = ("moments", "joint", "em")
+    sees = "scores"
 
     def __init__(self, *, concentration: Any = None, prior: Prior | None = None) -> None:
         super().__init__(prior=prior)
@@ -103,6 +104,8 @@ class BetaModel(Model):
         classes = labels.classes if labels else unlabelled_classes(training)
         positive = positive_class(training.positive, classes)
         columns = replace(ScoreColumns.fit(training, classes, positive), probabilities=True)
+        if columns.blend is not None:
+            raise InputError("BetaModel takes one classifier's probabilities; use ScoreModel for several.")
         values = read_probabilities(columns, training.table, training.frame)
         p = class_probabilities(columns, values)
         weights = Labels.of(classes, np.zeros(len(p), int), training.weights).weights
@@ -125,7 +128,9 @@ class BetaModel(Model):
         if labels is None:
             labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), training.weights)
             log_ratio = log_ratio[rows]
-        return Lesson(evidence, Source(labels, log_ratio, positive), evidence.form.checks(), rows=rows)
+        source = Source(labels, log_ratio, positive)
+        overfit = columns.overfit(training, source, values) if training.labels else ()
+        return Lesson(evidence, source, evidence.form.checks(), rows=rows, overfit=overfit)
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
         return () if self._evidence.form.calibration is None else (in_sample(problem),)

@@ -17,7 +17,7 @@ def affordable(n_rows: int, n_features: int, n_classes: int) -> bool:
     return min(n_rows, ROWS_A_CLASS * n_classes) * n_features * _trees(n_classes) <= MOST_WORK
 
 
-def boosted_trees(values: np.ndarray, y: np.ndarray) -> Any:
+def boosted_trees(values: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
@@ -26,7 +26,7 @@ def boosted_trees(values: np.ndarray, y: np.ndarray) -> Any:
     share = MOST_WORK / (values.size * _trees(n_classes))
     if share < 1:
         keep = np.random.default_rng(0).random(len(y)) < np.maximum(share, ROWS_A_CLASS / counts[y])
-        values, y = values[keep], y[keep]
+        values, y, weights = values[keep], y[keep], None if weights is None else weights[keep]
     trees = HistGradientBoostingClassifier(
         max_iter=int(np.clip(3 * np.sqrt(len(y)), 30, 150)) if n_classes == 2 else 30,
         learning_rate=0.1 if n_classes == 2 else 0.2,
@@ -39,7 +39,7 @@ def boosted_trees(values: np.ndarray, y: np.ndarray) -> Any:
         random_state=0,
     )
     with threadpool_limits(1 if values.size < THREADED_CELLS else None, "openmp"):
-        return trees.fit(values, y)
+        return trees.fit(values, y, None if weights is None else weights / weights.mean())
 
 
 def _trees(n_classes: int) -> int:

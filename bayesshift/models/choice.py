@@ -59,7 +59,7 @@ class Chooser(Model):
 
     @property
     def chosen(self) -> Model:
-        self._winner.fit_, self._winner._source_rows = self.fit_, self._source_rows
+        self._winner.fit_, self._winner._inputs = self.fit_, self._inputs
         return self._winner
 
 

@@ -1,12 +1,16 @@
 """Any scikit-learn classifier, cross-fitted; by default boosted trees blended with Gaussian classes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
+from bayesshift.checks.in_sample import Overfit
 from bayesshift.errors import InputError
 from bayesshift.formulas.gaussian import Discriminant, Units
 from bayesshift.inference.calibration import Calibration
@@ -14,18 +18,25 @@ from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.evidence import Evidence, RowSampler
 from bayesshift.inference.features import Features
 from bayesshift.inference.prior import Prior
-from bayesshift.inference.source import Labels, Source
+from bayesshift.inference.source import Labels, Source, target_folds
+from bayesshift.io.names import match_labels
 from bayesshift.io.progress import track
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
+from bayesshift.models import wrapped
 from bayesshift.models.base import Model
 from bayesshift.models.boosting import blend_weights, boosted_trees
 from bayesshift.models.candidates import encode, gaussian_lessons
-from bayesshift.models.columns import positive_class
 from bayesshift.models.gaussian_evidence import FittedGaussians, as_scores
+from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 
 FLOOR = 1e-4  # added to probabilities, since a forest's 0 is no certainty
+PROOF_ROWS = 500
+
+
+def _as_they_are(rows: Any) -> Any:
+    return rows
 
 
 @dataclass(frozen=True)
@@ -33,19 +44,25 @@ class Live:
     """A fitted scikit-learn classifier. It becomes plain arrays only when it is saved."""
 
     estimator: Any
+    rows: Any  # some of the source's, on which those arrays must then agree with it
+    form: Callable[[Any], Any] = field(default=_as_they_are)  # gives rows as the user's own came
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
-        if hasattr(self.estimator, "predict_proba"):
-            return self.estimator.predict_proba(inputs)
-        if hasattr(self.estimator, "decision_function"):
-            margins = self.estimator.decision_function(inputs)
-            return softmax(np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins, axis=1)
-        return (self.estimator.predict(inputs)[:, None] == self.estimator.classes_).astype(float)
+        estimator, inputs = self.estimator, self.form(inputs)
+        try:
+            if hasattr(estimator, "predict_proba"):
+                return np.asarray(estimator.predict_proba(inputs))
+            if not hasattr(estimator, "decision_function"):
+                return (np.asarray(estimator.predict(inputs))[:, None] == estimator.classes_).astype(float)
+            margins = estimator.decision_function(inputs)
+        except (ValueError, TypeError) as error:
+            raise wrapped.failure(estimator, "score these rows", error) from error
+        return softmax(np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins, axis=1)
 
     def storable(self) -> Any:
-        from bayesshift.models.portable import portable
+        from bayesshift.models.proof import proved_copy
 
-        return portable(self.estimator)
+        return proved_copy(self.estimator, self.form(self.rows))
 
 
 @record
@@ -54,9 +71,11 @@ class Fold:
 
     classifier: Any  # None if it would have seen one class only
     share: np.ndarray
+    order: np.ndarray | None = None  # the class behind each of its columns, if not those of `share` in turn
 
     def __call__(self, inputs: Any) -> np.ndarray:
-        log_ratio, seen = np.full((len(inputs), len(self.share)), np.log(FLOOR)), self.share > 0
+        log_ratio = np.full((len(inputs), len(self.share)), np.log(FLOOR))
+        seen = self.share > 0 if self.order is None else self.order
         if self.classifier is not None and len(inputs):
             log_ratio[:, seen] = np.log(self.classifier.predict_proba(inputs) / self.share[seen] + FLOOR)
         return log_ratio
@@ -89,9 +108,10 @@ class Ensemble:
 @record
 class ClassifierEvidence(Evidence):
     features: Features
-    raw: bool  # a pipeline gets the columns as they are, and prepares them itself
+    raw: bool  # whether the classifier gets the columns as they are, and prepares them itself
     ensemble: Ensemble
     calibration: Calibration
+    by_value: bool = False  # see `target_folds`
 
     def columns(self, table: Table) -> list:
         return self.features.columns(table)
@@ -108,8 +128,8 @@ class ClassifierEvidence(Evidence):
 
     def held_out(self, inputs: np.ndarray) -> np.ndarray:
         count, plain = len(self.ensemble.folds), np.empty((len(inputs), len(self.ensemble.folds[0].share)))
-        for fold in range(min(count, len(inputs))):
-            plain[fold::count] = self.ensemble(fold, inputs[fold::count])
+        for fold, own in enumerate(target_folds(inputs, count, self.by_value)):
+            plain[own] = self.ensemble(fold, inputs[own])
         return self.log_ratio(as_scores(plain))
 
     def row_sampler(self, draws: Draws) -> RowSampler:
@@ -122,7 +142,7 @@ class ClassifierEvidence(Evidence):
 def _inputs(features: Features, raw: bool, table: Table, chunk: pd.DataFrame) -> Any:
     if not raw:
         return features.read(table, chunk)
-    return chunk[features.columns(table)].set_axis(list(features.names), axis=1).reset_index(drop=True)
+    return chunk[features.columns(table)].set_axis(list(features.names), axis=1)
 
 
 class ClassifierModel(Model):
@@ -131,8 +151,8 @@ class ClassifierModel(Model):
     Parameters
     ----------
     estimator : scikit-learn classifier or pipeline, optional
-        It is cloned, never changed. A pipeline gets your columns as they are; a bare classifier gets
-        numbers, with flags for categories and blanks. The default is boosted trees blended with Gaussians.
+        It is cloned, never changed, and gets your own columns, labels and weights. One that cannot take
+        text or blanks gets flags for them. The default is boosted trees blended with Gaussians.
     prior : Prior, optional
     """
 
@@ -157,19 +177,13 @@ class ClassifierModel(Model):
 
 
 def cross_fit(training: Training, estimator: Any, gaussians: list[Lesson]) -> Lesson:
-    """Train on all folds but one, in turn. Survey weights enter afterwards: any classifier is a valid one."""
-    labels, table = training.labels, training.table
+    """Train on all folds but one, in turn."""
+    labels = training.labels
     assert labels is not None
     encoded = gaussians[0].features if gaussians else None
     features, values = encoded or encode(training)
-    raw = hasattr(estimator, "steps")
-    inputs = _inputs(features, raw, table, training.frame) if raw else values
-    fold = labels.folds()
-    numbers = range(fold.max() + 1)
-    folds = [
-        _train(estimator, inputs[fold != i], labels.y[fold != i], labels)
-        for i in track(numbers, "Cross-fitting", len(numbers))
-    ]
+    raw, inputs, (fold, by_value), folds = _train_somehow(training, estimator, features, values)
+    numbers = range(len(folds))
     fitted = [lesson.evidence for lesson in gaussians if isinstance(lesson.evidence, FittedGaussians)]
     partners = tuple(Partner(evidence.units, evidence.folds) for evidence in fitted)
     ensemble = Ensemble(tuple(folds), partners, np.ones(1))
@@ -181,34 +195,70 @@ def cross_fit(training: Training, estimator: Any, gaussians: list[Lesson]) -> Le
     scores = as_scores(np.tensordot(ensemble.weights, parts, 1))
     calibration = Calibration.fit(scores, labels, logarithmic=True)
     source = Source(labels, calibration.log_ratio(scores), positive_class(training.positive, labels.classes))
-    return Lesson(
-        ClassifierEvidence(features, raw, ensemble, calibration), source, features=(features, values)
-    )
+    evidence, overfit = ClassifierEvidence(features, raw, ensemble, calibration, by_value), ()
+    if any(map(wrapped.is_frozen, wrapped.nested(estimator))) and not training.confirms(features.names):
+        # It is not cross-fitted, so it may have been trained on the source.
+        p = np.exp(parts[0]) * folds[0].share
+        overfit = Overfit.find(features.names, source, p / p.sum(1, keepdims=True))  # type: ignore[assignment]
+    return Lesson(evidence, source, features=(features, values), overfit=overfit)
 
 
-def _train(estimator: Any, inputs: Any, y: np.ndarray, labels: Labels) -> Fold:
-    from sklearn.base import clone, is_classifier
+def _train_somehow(
+    training: Training, estimator: Any, features: Features, values: np.ndarray
+) -> tuple[bool, Any, tuple[np.ndarray, bool], list[Fold]]:
+    """Offer the user's own columns and labels; then flags for text and blanks, and classes from 0."""
+    from sklearn.base import is_classifier
 
-    share = np.bincount(y, minlength=len(labels.classes)) / len(y)
-    if np.count_nonzero(share) < 2:
-        return Fold(None, share)
-    if estimator is None:
-        return Fold(Live(boosted_trees(inputs, y)), share)
-    if not is_classifier(estimator):
+    labels, table, frame = training.labels, training.table, training.frame
+    assert labels is not None and training.written is not None
+    if estimator is not None and not is_classifier(estimator):
         raise InputError(
             f"{type(estimator).__name__} is not a classifier; give one, or its scores to ScoreModel."
         )
-    own = clone(estimator)
-    # A rerun must give the same answer.
-    own.set_params(
-        **{
-            name: 0
-            for name, value in own.get_params().items()
-            if name.endswith("random_state") and value is None
-        }
+    offers: list[tuple[bool, Callable[[Any], Any]]] = []
+    if wrapped.wants_own_columns(estimator):
+        offers.append((True, _as_they_are if table.named else np.asarray))
+        offers += [(True, partial(pd.DataFrame.squeeze, axis=1))] * (frame.shape[1] == 1)
+    if not offers or features.levels or features.gaps:
+        offers.append((False, _as_they_are))
+    codes, errors = np.arange(len(labels.classes)), []
+    names = (
+        [codes] if estimator is None or np.array_equal(codes, training.written) else [training.written, codes]
     )
-    # Trained on the user's own labels where it names them, as class_weight={"spam": 5} does.
-    named = any(
-        name.endswith("class_weight") and isinstance(value, dict) for name, value in own.get_params().items()
-    )
-    return Fold(Live(own.fit(inputs, labels.classes[y] if named else y)), share)
+    for written, (raw, form) in product(names, offers):
+        inputs = _inputs(features, raw, table, frame) if raw else values
+        split = labels.folds(inputs)
+        numbers = track(range(split[0].max() + 1), "Cross-fitting", split[0].max() + 1)
+        try:
+            return (
+                raw,
+                inputs,
+                split,
+                [_train(estimator, inputs, form, written, labels, split[0] != i) for i in numbers],
+            )
+        except (ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
+            errors.append(error)
+    raise wrapped.failure(estimator or "default classifier", "be fitted", errors[0]) from errors[0]
+
+
+def _train(
+    estimator: Any,
+    inputs: Any,
+    form: Callable[[Any], Any],
+    written: np.ndarray,
+    labels: Labels,
+    keep: np.ndarray,
+) -> Fold:
+    y, weights = labels.y[keep], labels.weights[keep] if np.ptp(labels.weights) else None
+    if np.count_nonzero(counts := np.bincount(y, minlength=len(written))) < 2:
+        return Fold(None, counts / len(y))
+    if estimator is None:
+        own = boosted_trees(inputs[keep], y, weights)
+    else:
+        groups = None if labels.groups is None else labels.groups[keep]
+        own = wrapped.fitted(estimator, form(inputs[keep]), written[y], weights, groups)
+    if weights is not None and (estimator is None or wrapped.weight_names(own)):
+        counts = np.bincount(y, weights, len(written)) + 1e-12 * (counts > 0)
+    order = match_labels(getattr(own, "classes_", np.unique(written[y])), written)
+    live = Live(own, inputs[:: -(-len(inputs) // PROOF_ROWS)].copy(), form)
+    return Fold(live, counts / counts.sum(), None if (np.diff(order) > 0).all() else order)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from bayesshift.checks.check import Check
+from bayesshift.checks.in_sample import refuse_flawless
 from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
 from bayesshift.inference import multinomial, routes
@@ -21,7 +22,7 @@ from bayesshift.inference.source import Source
 from bayesshift.inference.target import Reader
 from bayesshift.io.names import label_key, match_labels
 from bayesshift.models.base import Model
-from bayesshift.models.columns import positive_class
+from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 from bayesshift.models.rates import stated_lesson
 from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
@@ -51,6 +52,8 @@ class ConfusionModel(Model):
     >>> post.summary().loc[1, ["naive", "mean"]].round(1).tolist()
     [0.4, 0.4]
     """
+
+    sees = "results"
 
     @classmethod
     def from_rates(cls, *, sensitivity: Any, specificity: Any, prior: Prior | None = None) -> Self:
@@ -84,7 +87,7 @@ class ConfusionModel(Model):
         codes, spare = index.get_indexer(seen)[codes], len(results) - len(keys)
         # With many results for the labels, chance differences between the classes would pass for evidence.
         crossed = spare > 1 and LABELS_A_SPARE * spare**2 > labels.size.min()
-        fold = labels.folds() if crossed else np.zeros(len(codes), int)
+        fold = labels.folds()[0] if crossed else np.zeros(len(codes), int)
         counts = np.zeros((fold.max() + 1, len(keys), len(results) + 1))
         np.add.at(counts, (fold, labels.y, codes), labels.within * labels.size[labels.y])
         positive = positive_class(training.positive, labels.classes)
@@ -96,7 +99,10 @@ class ConfusionModel(Model):
         )
         evidence = replace(evidence, folds=_without_each(counts)) if crossed else evidence
         log_ratio = evidence.held_out((fold * counts.shape[2] + codes)[:, None])
-        return Lesson(evidence, Source(labels, log_ratio, positive, baseline=evidence.baseline()))
+        source = Source(labels, log_ratio, positive, baseline=evidence.baseline())
+        if not training.confirms(evidence.names):
+            refuse_flawless(evidence.names, source)
+        return Lesson(evidence, source)
 
     @property
     def _evidence(self) -> ResultEvidence:

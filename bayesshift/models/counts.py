@@ -18,6 +18,7 @@ from bayesshift.inference.strata import by_stratum
 from bayesshift.inference.sums import stratum_codes, stratum_keys
 from bayesshift.inference.target import Batch, Reader, too_many_strata
 from bayesshift.io.names import listing, quote
+from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
 from bayesshift.models.confusion import ConfusionModel, exact_draws
 from bayesshift.models.options import draw_count, generator, read_options
@@ -31,6 +32,9 @@ class CountReader(Reader):
 
     counts: np.ndarray = field(kw_only=True)  # (T, 2): negative and positive results
     regions: np.ndarray = field(kw_only=True)
+
+    def periods(self) -> None:
+        return None
 
     def first_pass(self) -> tuple[Batch, bool]:
         region, result = np.nonzero(self.counts)
@@ -98,9 +102,12 @@ def true_prevalence(
         raise InputError(
             "ordered= and population= describe regions; give positives and total as dicts by region."
         )
+    index = getattr(positives, "index", None)
+    if ordered is True and isinstance(index, pd.CategoricalIndex) and index.ordered:
+        ordered = index.categories.tolist()
     fit, by = (
         model.fit_,
-        None if regions is None else getattr(getattr(positives, "index", None), "name", None) or "region",
+        None if regions is None else getattr(index, "name", None) or "region",
     )
     options = read_options(model, "moments", drift, None, ordered, population, {"by": by})
     names = np.zeros(1, int) if regions is None else regions
@@ -153,7 +160,12 @@ def _read_results(positives: Any, total: Any) -> tuple[np.ndarray | None, np.nda
                 f"numbers, or two dicts of them by region, with a total from 1 to {MAX_COUNT:.0e} that is no "
                 "less than the positives."
             )
-    return regions, np.array([(whole - part, part) for part, whole in pairs], np.int64)
+    counts = np.array([(whole - part, part) for part, whole in pairs], np.int64)
+    if regions is not None and (row := summary_region(regions, counts)) is not None:
+        raise InputError(
+            f"The row {quote(regions[row])} looks like a total of other regions, not data; remove it."
+        )
+    return regions, counts
 
 
 def _audited(problem: Problem, audits: Any) -> Problem:

@@ -112,10 +112,10 @@ class GaussianModel(Model):
         Returns
         -------
         xarray.DataTree
-            ``prior`` and ``posterior`` hold the class means and covariances. ``log_likelihood`` holds each
-            row's log density given its class. ``observed_data``, ``prior_predictive`` and
-            ``posterior_predictive`` hold the rows and their replicates. A large table is thinned at random,
-            in the same way for either kind of covariance.
+            ``prior`` and ``posterior`` hold the class means and covariances. ``log_likelihood`` holds a term
+            for each value; a row's add up to its log density given its class. ``observed_data``,
+            ``prior_predictive`` and ``posterior_predictive`` hold the rows and their replicates. A large
+            table is thinned at random, in the same way for either kind of covariance.
         """
         from bayesshift.models.gaussian_predictive import labelled_rows, source_tree
 
@@ -124,13 +124,15 @@ class GaussianModel(Model):
             raise InputError(
                 "A model from from_params has no source rows or priors to check; fit one instead."
             )
-        if X is None and y is None and self._source_rows is not None:
+        if X is None and y is None and self._inputs.source is not None and not self._inputs.loaded:
             labels = self.fit_.source.labels
-            table, codes, weights = self._source_rows[0], labels.y, labels.weights
+            table, codes, weights, rows = self._inputs.source, labels.y, labels.weights, self._inputs.rows
         else:
             table, codes = labelled_rows(self.classes_, X, y)
-            weights = np.ones(len(codes))
-        inputs = evidence.read(table, table.frame(evidence.columns(table)))
+            weights, rows = np.ones(len(codes)), None
+        inputs = evidence.read(table, table.frame(evidence.columns(table)))[
+            slice(None) if rows is None else rows
+        ]
         return source_tree(
             evidence, self.classes_, inputs, codes, weights, self.adapt(draws=draws, seed=seed).draws
         )

@@ -14,6 +14,7 @@ from bayesshift.inference.calibration import Calibration
 from bayesshift.inference.draws import Draws, Variable, coupled_normals
 from bayesshift.inference.evidence import Evidence, RowSampler
 from bayesshift.inference.features import Features
+from bayesshift.inference.source import target_folds
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
 
@@ -111,6 +112,7 @@ class FittedGaussians(GaussianEvidence):
     calibration: Calibration
     form: Form
     coupling: Array | None  # (K, parameters); left out when they are so many that it no longer matters
+    by_value: bool = False  # see `target_folds`
 
     def log_ratio(self, scores: Array) -> Array:
         plain = self.classifier(scores)
@@ -118,8 +120,10 @@ class FittedGaussians(GaussianEvidence):
 
     def held_out(self, inputs: Array) -> Array:
         rows, plain = self.scores(inputs), np.empty((len(inputs), len(self.classifier.offset)))
-        for first, classifier in enumerate(self.folds):
-            plain[first :: len(self.folds)] = classifier(rows[first :: len(self.folds)])
+        for classifier, own in zip(
+            self.folds, target_folds(inputs, len(self.folds), self.by_value), strict=True
+        ):
+            plain[own] = classifier(rows[own])
         return self.calibration.log_ratio(as_scores(plain))
 
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:

@@ -78,7 +78,7 @@ def read_covariances(given: Any, classes: np.ndarray, names: tuple, what: str) -
     Those for each class come as a dict, or an array (K, D, D); with one feature, a flat list will do.
     """
     d = len(names)
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and d == 1 < len(given)):
         parts = _by_class(given, classes, what)
     else:
         shape = _numbers(given, what).shape

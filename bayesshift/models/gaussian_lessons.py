@@ -24,7 +24,6 @@ from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import read_labels
 from bayesshift.io.progress import track
-from bayesshift.models.columns import positive_class
 from bayesshift.models.gaussian_evidence import (
     BLOCK,
     HELD,
@@ -34,6 +33,7 @@ from bayesshift.models.gaussian_evidence import (
     even_rows,
 )
 from bayesshift.models.gaussian_input import read_covariances, read_means, read_prior
+from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 
 
@@ -66,7 +66,7 @@ def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:
         statistics = Statistics.of(rows[keep], labels.y[keep], n_classes, labels.weights[keep], shared=shared)
         return ClassPosterior(statistics, ClassPrior.of(statistics, **given))
 
-    fold, plain, folds = labels.folds(), np.empty((len(rows), n_classes)), []
+    (fold, by_value), plain, folds = labels.folds(values), np.empty((len(rows), n_classes)), []
     try:
         posterior = fit(slice(None))
         classifier = posterior.classifier
@@ -84,7 +84,7 @@ def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:
     form = Form.test(labels, plain, log_ratio, int(calibration.root.any(axis=0).sum()))
     coupling = _coupling(posterior, rows, labels, log_ratio)
     evidence = FittedGaussians(
-        features, units, classifier, posterior, tuple(folds), calibration, form, coupling
+        features, units, classifier, posterior, tuple(folds), calibration, form, coupling, by_value
     )
     return Lesson(evidence, Source(labels, log_ratio, positive), (form.check(),), (features, values))
 

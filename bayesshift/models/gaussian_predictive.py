@@ -10,8 +10,8 @@ from bayesshift.errors import InputError
 from bayesshift.formulas.gaussian import Array, Gaussians
 from bayesshift.inference.draws import CHAINS, Draws, Variable, choose
 from bayesshift.io.names import match_labels
+from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table
-from bayesshift.models.columns import attach
 from bayesshift.models.gaussian_evidence import HELD, FittedGaussians, GaussianEvidence, ordered, spans
 
 
@@ -34,10 +34,11 @@ def source_tree(
     if n_draws * len(classes) * len(names) > HELD:
         raise InputError(f"Draws × classes × features is over {HELD:,}; ask for fewer draws.")
     rng, size = np.random.default_rng(draws.seed), evidence.classifier.gaussians.roots.size
-    shuffled = np.random.default_rng(0).permutation(len(y))
-    scored = np.sort(shuffled[: HELD // n_draws])
-    shown = np.sort(shuffled[: max(HELD // (4 * n_draws * len(names)), 1)])
-    rows, places = units.standard(inputs[scored]), np.arange(n_draws)
+    kept = units.kept  # a constant has no density
+    shown = np.sort(
+        np.random.default_rng(0).permutation(len(y))[: max(HELD // (2 * n_draws * len(names)), 1)]
+    )
+    rows, places = units.standard(inputs[shown]), np.arange(n_draws)
 
     def posterior() -> Iterator[Gaussians]:
         return evidence.blocks(draws, n_draws)
@@ -47,26 +48,28 @@ def source_tree(
         return (evidence.posterior.prior.draw(len(block), same) for block in spans(places, size))
 
     def log_density(block: Gaussians) -> Array:
-        result = np.empty((len(block), len(rows)))
+        """Of each value, given its row's later ones. They add up to the row's, and ArviZ can pair them."""
+        result = np.empty((len(block), *rows.shape))
         for k in range(len(classes)):
-            own = y[scored] == k
-            one = Gaussians(block.means[:, [k]], block.roots[:, [k % block.roots.shape[1]]])
-            result[:, own] = one.log_density(rows[own])[..., 0]
-        return (result - np.log(units.scale[units.kept]).sum()) * weights[scored]
+            own, root = y[shown] == k, block.roots[:, k % block.roots.shape[1]]
+            white = (rows[own] - block.means[:, [k]]) @ root
+            result[:, own] = np.log(root.diagonal(axis1=1, axis2=2))[:, None] - white**2 / 2
+        return (result - np.log(np.sqrt(2 * np.pi) * units.scale[kept])) * weights[shown, None]
+
+    def by_value(blocks: Iterator[Array]) -> xr.Dataset:
+        values = np.concatenate(list(blocks))
+        return _dataset({"features": Variable(values[places % len(values)], ("row", "feature"))}, cells)
 
     def replicates(blocks: Iterator[Gaussians]) -> xr.Dataset:
-        values = np.concatenate([units.original(block.simulate(y[shown], rng)) for block in blocks])
-        return _dataset({"features": Variable(values[places % len(values)], ("row", "feature"))}, coords)
+        return by_value(units.original(block.simulate(y[shown], rng))[..., kept] for block in blocks)
 
-    coords = {"class": classes, "feature": names, "feature_bis": names, "row": shown}
-    likelihood = np.concatenate([log_density(block) for block in posterior()])
-    observed = xr.Dataset({"features": (("row", "feature"), inputs[shown])}, {"row": shown, "feature": names})
+    coords = {"class": classes, "feature": names, "feature_bis": names}
+    cells = {"row": shown, "feature": [names[j] for j in kept]}
+    observed = xr.Dataset({"features": (("row", "feature"), inputs[shown][:, kept])}, cells)
     groups = {
         "prior": _dataset(evidence.describe(prior(), places), coords),
         "posterior": _dataset(evidence.describe(posterior(), places), coords),
-        "log_likelihood": _dataset(
-            {"features": Variable(likelihood[places % len(likelihood)], ("row",))}, {"row": scored}
-        ),
+        "log_likelihood": by_value(map(log_density, posterior())),
         "prior_predictive": replicates(prior()),
         "posterior_predictive": replicates(posterior()),
         "observed_data": observed,

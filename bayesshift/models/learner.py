@@ -7,20 +7,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayesshift.checks.check import Check, encoding_note
+from bayesshift.checks.leak import Markers
 from bayesshift.errors import InputError
 from bayesshift.inference.features import Features, is_attached
 from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.probe import Probe
 from bayesshift.inference.target import read_weights
-from bayesshift.io.tables import Table
-from bayesshift.models.columns import attach, read_source_labels
+from bayesshift.io.frames import Part
+from bayesshift.io.roles import attach
+from bayesshift.io.tables import check_encoding
+from bayesshift.models.labels import as_written, read_confirmed, read_source_labels, refuse_strays
 from bayesshift.models.lesson import Fit, Lesson, Training
+from bayesshift.models.repeats import count_once, uncopied
+from bayesshift.posterior.inputs import Inputs
 
 
 class Learner(ABC):
     gaussian_priors: ClassVar[bool] = False
+    sees: ClassVar[str] = "features"  # or "scores" or "results"
     fit_: Fit
-    _source_rows: tuple[Table, np.ndarray | None] | None = None  # for costs that name a column; never saved
+    _inputs = Inputs()
 
     def __init__(self, *, prior: Prior | None = None) -> None:
         if prior is not None and not isinstance(prior, Prior):
@@ -59,6 +66,8 @@ class Learner(ABC):
         groups: Any = None,
         weights: Any = None,
         features: Any = None,
+        confirm: Any = (),
+        encoding: str | None = None,
     ) -> Self:
         """Learn from labelled source rows.
 
@@ -67,25 +76,45 @@ class Learner(ABC):
         X : table, path or array
             The evidence: features, scores or results, as the model requires.
         y, groups, weights : array of shape (n,), or the name of a column of X
-            The classes; the rows' sites or periods, from which drift is learnt; survey weights.
+            The classes; the rows' sites or periods, from which drift is learnt; survey weights. A Series
+            pairs with the rows of a frame by its index.
         positive : class, optional
             The class that a single score speaks for and that two-class costs act on.
         features : table, or names of columns of X, optional
             Further columns, used only to notice drift by models that see scores or results.
+        confirm : list of names, optional
+            Columns and labels that are sound, though they look leaky, in-sample or mistyped.
+        encoding : str, optional
+            That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
         """
-        table, columns = attach(
-            X, self._text_columns(X), y=y, groups=groups, weights=weights, features=features
-        )
+        roles = {"y": y, "groups": groups, "weights": weights, "features": features}
+        table, columns = attach(X, self._text_columns(X), encoding=encoding, **roles)
+        check_encoding(encoding, table)
         watched = columns.pop("features", [])
-        frame = table.frame()
+        whole = frame = table.frame()
         if not len(frame):
             raise InputError(f"The source ({table.name}) has no rows; give labelled rows.")
         if y is None and groups is not None:
             raise InputError("groups= needs labels, since drift is learnt within classes; give y.")
-        labels = None if y is None else read_source_labels(table, frame, columns)
         own = [c for c in frame.columns if c not in (*columns.values(), *watched) and not is_attached(c)]
+        labels = None if y is None else read_source_labels(table, frame, columns)
+        confirmed = read_confirmed(confirm, [*own, *(labels.classes.tolist() if labels else ())])
+        rows, written, notes = None, None, encoding_note("source", table.encoding)
+        if labels is not None:
+            refuse_strays(table, frame[columns["y"]], labels, confirmed)
+            written = as_written(table, frame[columns["y"]], labels)
+        if labels is not None and own and self.sees != "results":
+            if (rows := uncopied(frame[own], labels)) is not None:
+                frame, labels = frame.iloc[rows], labels.take(rows)
+            labels = count_once(frame[own], labels, scores=self.sees == "scores")
+            if copies := len(whole) - (len(frame) if labels.units is None else labels.units.max() + 1):
+                message = (
+                    f"{copies:,} of the source's {len(whole):,} rows are copies of others, and add nothing."
+                )
+                notes += (Check("repeats", True, message),)
         row_weights = read_weights(table, frame, columns["weights"]) if "weights" in columns else None
-        lesson = self._learn(Training(table, frame[own], labels, row_weights, positive))
+        lesson = self._learn(Training(table, frame[own], labels, row_weights, positive, confirmed, written))
+        markers = Markers.find(lesson.source.labels, *lesson.features) if lesson.features else ()
         if watched:
             if lesson.features is not None:
                 raise InputError(
@@ -95,16 +124,18 @@ class Learner(ABC):
             values = extra.read(table, frame)
             lesson = replace(lesson, features=(extra, values if lesson.rows is None else values[lesson.rows]))
         name = columns["y"] if isinstance(y, str) else getattr(y, "name", None)
-        lesson = replace(lesson, source=replace(lesson.source, label=name if isinstance(name, str) else None))
-        self._source_rows = table, lesson.rows
-        return self._keep(lesson)
+        source = replace(lesson.source, label=name if isinstance(name, str) else None)
+        self._keep(replace(lesson, source=source, checks=lesson.checks + notes))
+        self.fit_ = replace(self.fit_, markers=markers, confirmed=tuple(sorted(confirmed)))
+        self._inputs = Inputs.of(Part(table, whole), whole, lesson.rows if rows is None else rows)
+        return self
 
     def _keep(self, lesson: Lesson) -> Self:
         source = lesson.source
         if source.known_prevalence is not None and self.prior.source_prevalence is not None:
             raise InputError("The source prevalence is known here; leave source_prevalence out of the prior.")
         probe = Probe.fit(source.labels, source.log_ratio, *(lesson.features or (None, None)))
-        self.fit_ = Fit(lesson.evidence, source, probe, lesson.checks, self._describe())
+        self.fit_ = Fit(lesson.evidence, source, probe, lesson.checks, self._describe(), lesson.overfit)
         return self
 
     @property
@@ -117,11 +148,17 @@ class Learner(ABC):
             raise InputError(f"This {type(self).__name__} is not fitted; call .fit(X, y) first.")
         return self.fit_
 
-    def save(self, path: str | Path) -> None:
-        """Write the fitted model to a netCDF file that `bs.load` opens."""
+    def save(self, path: str | Path, *, keep: Any = ()) -> None:
+        """Write the fitted model to a netCDF file that `bs.load` opens.
+
+        `keep` names columns of the source to store with it, because they will be costs.
+        """
         from bayesshift.io.archive import write_archive
 
-        write_archive(path, {"kind": type(self).__name__, "settings": self._settings(), "fit": self._fitted})
+        fit = self._fitted
+        payload = {"kind": type(self).__name__, "settings": self._settings(), "fit": fit}
+        payload["inputs"] = self._inputs.stored(keep, fit.evidence, fit.source)
+        write_archive(path, payload, inputs=self._inputs.paths)
 
     def __repr__(self) -> str:
         if not hasattr(self, "fit_"):

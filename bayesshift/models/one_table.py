@@ -4,13 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.inference.audits import Selection
 from bayesshift.inference.sums import group_codes
 from bayesshift.inference.target import Batch, Reader, read_strata
-from bayesshift.io.frames import FrameTable
 from bayesshift.io.names import find_column
 from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
@@ -18,20 +16,6 @@ from bayesshift.models.options import draw_count, generator, read_options
 from bayesshift.posterior.core import Posterior
 
 PLAIN_MISFIT = 0.001
-
-
-class Part(FrameTable):
-    """Some rows or columns of a table, which messages still place in the whole."""
-
-    def __init__(self, whole: Table, frame: pd.DataFrame, rows: np.ndarray | None = None) -> None:
-        super().__init__(frame if rows is None else frame[rows], whole.name, whole.named, whole.text)
-        self.whole, self.kept = whole, np.arange(len(frame)) if rows is None else np.flatnonzero(rows)
-
-    def row_numbers(self, start: int, count: int) -> np.ndarray:
-        return 1 + self.kept[start : start + count]
-
-    def place(self, index_label: Any) -> str:
-        return self.whole.place(index_label)
 
 
 def selection_weights(model: Model, source: Table, target: Table, weights: Any, by: Any) -> np.ndarray | None:
@@ -48,7 +32,10 @@ def selection_weights(model: Model, source: Table, target: Table, weights: Any, 
             "Rows with some scores were hardly ever labelled, so little is known of them; label a few more "
             "of those."
         )
-    return result
+    if (kept := model._inputs.rows) is None:
+        return result
+    # A row that was dropped as a copy follows the one that was kept, whatever its weight.
+    return result[np.maximum(kept.searchsorted(np.arange(len(source.frame([]))), "right") - 1, 0)]
 
 
 def group_by_stratum(model: Model, source: Table, by: str) -> None:
@@ -58,6 +45,7 @@ def group_by_stratum(model: Model, source: Table, by: str) -> None:
     """
     column, known = find_column(source, by), model.fit_.source
     groups = group_codes(read_strata(source, source.frame([column]), column))
+    groups = groups if model._inputs.rows is None else groups[model._inputs.rows]
     if groups.any():
         model.fit_ = replace(model.fit_, source=replace(known, labels=replace(known.labels, groups=groups)))
 
@@ -86,8 +74,6 @@ def adapt_within(
 
 
 def _own_rows(model: Model, reader: Reader, source: Table) -> Batch:
-    own = replace(reader, table=source)
-    known = model.fit_.source
-    return replace(
-        own.read(source.frame(own.columns), None)[0], log_ratio=known.log_ratio, label=known.labels.y
-    )
+    own, known, rows = replace(reader, table=source), model.fit_.source, model._inputs.rows
+    batch = own.read(source.frame(own.columns), None)[0]
+    return replace(batch if rows is None else batch[rows], log_ratio=known.log_ratio, label=known.labels.y)

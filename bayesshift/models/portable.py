@@ -3,9 +3,7 @@
 A saved file then needs no pickle, and outlives the version of scikit-learn that made it.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -127,120 +125,17 @@ class PortableScaled:
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Class probabilities (n, K) of rows (n, d)."""
-        return self.classifier.predict_proba((_rows(X, self.n_features) - self.centre) / self.scale)
+        X = _rows(X, self.n_features)  # scikit-learn scales in the rows' own precision
+        return self.classifier.predict_proba((X - self.centre.astype(X.dtype)) / self.scale.astype(X.dtype))
 
 
 type Portable = PortableForest | PortableBoosting | PortableLogistic | PortableScaled
 
 
-def portable(estimator: Any) -> Portable:
-    """Turn a fitted scikit-learn classifier into a record of plain arrays with the same `predict_proba`.
-
-    Parameters
-    ----------
-    estimator : fitted classifier
-        Exactly a `HistGradientBoostingClassifier` of numeric features, `RandomForestClassifier`,
-        `ExtraTreesClassifier`, `DecisionTreeClassifier` or `LogisticRegression`, alone or in a `Pipeline`
-        after a `StandardScaler`. A subclass may predict differently, so it is refused like any other.
-    """
-    try:
-        copy = _convert(estimator)
-    except AttributeError as error:  # not fitted, or a scikit-learn that keeps its trees elsewhere
-        raise _unsafe(f"{type(estimator).__name__} in this state") from error
-    rng = np.random.default_rng(0)
-    probe = rng.normal(size=(64, copy.n_features)) * np.logspace(-2, 4, 64)[:, None]
-    if isinstance(copy, PortableScaled):
-        probe = copy.centre + probe * copy.scale
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        expected = np.asarray(estimator.predict_proba(probe))
-    found = copy.predict_proba(probe)
-    if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=1e-6):
-        raise _unsafe(f"{type(estimator).__name__} whose copy predicts differently")
-    return copy
-
-
-def _unsafe(what: str) -> InputError:
-    return InputError(
-        f"This classifier ({what}) cannot be stored safely, since that would take a pickle, which runs code "
-        "when opened; save its held-out scores and use ScoreModel."
-    )
-
-
-def _convert(estimator: Any) -> Portable:
-    from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import Pipeline
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.tree import DecisionTreeClassifier
-
-    kind = type(estimator)
-    if kind is HistGradientBoostingClassifier:
-        return _boosting(estimator)
-    if kind in (RandomForestClassifier, ExtraTreesClassifier):
-        return _forest([member.tree_ for member in estimator.estimators_])
-    if kind is DecisionTreeClassifier:
-        return _forest([estimator.tree_])
-    if kind is LogisticRegression and isinstance(estimator.coef_, np.ndarray):
-        return PortableLogistic(estimator.coef_.astype(float), np.array(estimator.intercept_, float, ndmin=1))
-    if kind is not Pipeline:
-        raise _unsafe(kind.__name__)
-    *scalers, last = (step for _, step in estimator.steps)
-    copy = _convert(last)
-    for scaler in reversed(scalers):
-        if type(scaler) is not StandardScaler:
-            raise _unsafe(f"Pipeline with a {type(scaler).__name__}")
-        centre = scaler.mean_ if scaler.with_mean else np.zeros(copy.n_features)
-        copy = PortableScaled(centre, scaler.scale_ if scaler.with_std else np.ones(copy.n_features), copy)
-    return copy
-
-
-def _forest(members: list[Any]) -> PortableForest:
-    trees = _join(
-        [
-            (
-                t.children_left,
-                t.children_right,
-                t.feature,
-                t.threshold,
-                t.missing_go_to_left,
-                t.children_left < 0,
-            )
-            for t in members
-        ]
-    )
-    shares = np.concatenate([t.value[t.children_left < 0, 0] for t in members])
-    return PortableForest(members[0].n_features, trees, shares)
-
-
-def _boosting(estimator: Any) -> PortableBoosting:
-    if estimator.is_categorical_ is not None:
-        raise _unsafe("HistGradientBoostingClassifier with categorical features")
-    members = [predictor.nodes for turn in estimator._predictors for predictor in turn]
-    fields = ("left", "right", "feature_idx", "num_threshold", "missing_go_to_left")
-    trees = _join([(*(nodes[field] for field in fields), nodes["is_leaf"] == 1) for nodes in members])
-    steps = np.concatenate([nodes["value"][nodes["is_leaf"] == 1] for nodes in members])
-    return PortableBoosting(estimator.n_features_in_, trees, steps, estimator._baseline_prediction.ravel())
-
-
-def _join(members: list[tuple[np.ndarray, ...]]) -> PortableTrees:
-    """Renumber trees, each as (left, right, feature, threshold, missing goes left, is a leaf) by node."""
-    left, right, feature, threshold, missing_left, leaf = map(np.concatenate, zip(*members, strict=True))
-    sizes = np.array([len(member[0]) for member in members])
-    firsts = np.cumsum(sizes) - sizes
-    node = np.where(leaf, -np.cumsum(leaf), np.cumsum(~leaf) - 1).astype(np.int32)
-    children = (np.column_stack([left, right]) + np.repeat(firsts, sizes)[:, None])[~leaf]
-    return PortableTrees(
-        node[firsts],
-        node[children],
-        feature[~leaf].astype(np.int32),
-        threshold[~leaf],
-        missing_left[~leaf] == 0,
-    )
-
-
 def _rows(X: np.ndarray, n_features: int) -> np.ndarray:
-    X = np.asarray(X, dtype=float)
+    kinds = X.dtypes.tolist() if hasattr(X, "dtypes") else [np.asarray(X).dtype]
+    kind = np.result_type(*kinds) if all(isinstance(kind, np.dtype) for kind in kinds) else None
+    X = np.asarray(X, dtype=kind if kind in (np.float32, np.float16) else float)
     if X.ndim != 2 or X.shape[1] != n_features:
         raise InputError(f"The rows have shape {X.shape}; give the classifier's {n_features} columns.")
     return X

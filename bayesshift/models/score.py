@@ -1,6 +1,5 @@
 """Any classifier's held-out scores: probabilities, margins or logits, calibrated or not."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +8,21 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from bayesshift.checks.check import Check
-from bayesshift.checks.in_sample import in_sample
+from bayesshift.checks.in_sample import Overfit, in_sample
 from bayesshift.errors import InputError
-from bayesshift.inference.calibration import Calibration
+from bayesshift.inference.calibration import LOG_LIMIT, Calibration
 from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.evidence import Evidence, RowSampler
 from bayesshift.inference.features import select_columns
 from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.source import Labels, Source
-from bayesshift.io.names import label_key, listing, read_labels
+from bayesshift.io.names import in_class_order, listing, read_labels
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table, numbers
 from bayesshift.models.base import Model
-from bayesshift.models.columns import positive_class
+from bayesshift.models.judges import are_judges, judge_weights, refuse_swapped
+from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 
 
@@ -37,31 +37,39 @@ class ScoreColumns:
     sign: float  # -1 where a single score speaks for the first class
     floor: float  # a probability of 0 counts as this: a little below the least that the source has
     middle: float
+    blend: np.ndarray | None = (
+        None  # (m, 1): where the columns are several judges of two classes, their weights
+    )
 
     @classmethod
     def fit(cls, training: Training, classes: np.ndarray, positive: int | None) -> "ScoreColumns":
         given = training.frame.columns.tolist()
-        names = _in_class_order(given, classes) if training.table.named else given
-        if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
+        names = in_class_order(given, classes) if training.table.named else given
+        judges = are_judges(training)
+        if len(names) != len(classes) and (len(names), len(classes)) != (1, 2) and not judges:
             raise InputError(
                 f"There are {len(names)} score column(s) for the classes {listing(classes)}; give one for "
-                "each class, in that order or named after them. Two classes may share one."
+                "each class, in that order or named after them. Two classes may share one, or several."
             )
         if len(names) == 1 and positive is None:
             raise InputError(
                 f"A single score speaks for one of {listing(classes)}; say which with positive=."
             )
         values = numbers(training.table, training.frame, names)
-        if training.labels is not None and len(names) > 1:
-            _refuse_swapped(values, names, training.labels)
+        if training.labels is not None and len(names) > 1 and not judges:
+            refuse_swapped(values, names, training.labels)
         probabilities = bool(values.min() >= 0 and values.max() <= 1)
-        tails = np.minimum(values, 1 - values) if len(names) == 1 else values
+        tails = np.minimum(values, 1 - values) if len(names) == 1 or judges else values
         floor = max(tails.min(initial=0.02, where=tails > 0) / 2, 1e-320)
         sign = -1.0 if len(names) == 1 and positive == 0 else 1.0
         order = tuple(map(given.index, names))
-        return cls(
+        found = cls(
             tuple(given), order, training.table.named, probabilities, sign, floor, float(np.median(values))
         )
+        if not judges or training.labels is None:
+            return found
+        odds = replace(found, blend=np.eye(len(names))).scores(values)
+        return replace(found, blend=judge_weights(odds, training.labels)[:, None])
 
     def columns(self, table: Table) -> list:
         columns = select_columns(table, self.names, self.named)
@@ -80,10 +88,24 @@ class ScoreColumns:
     def scores(self, values: np.ndarray) -> np.ndarray:
         if self.probabilities:
             log = np.log(np.clip(values, self.floor, 1))
-            values = log - np.log(np.clip(1 - values, self.floor, 1)) if values.shape[1] == 1 else log
+            odds = values.shape[1] == 1 or self.blend is not None
+            values = log - np.log(np.clip(1 - values, self.floor, 1)) if odds else log
+        if self.blend is not None:
+            return (np.clip(values, -LOG_LIMIT, LOG_LIMIT) if self.probabilities else values) @ self.blend
         return values[:, 1:] - values[:, :1] if values.shape[1] == 2 else self.sign * values
 
+    def overfit(self, training: Training, source: Source, values: np.ndarray) -> tuple[Overfit, ...]:
+        """Any marks of training that the source's scores bear, unless the user vouches for them."""
+        if training.confirms(self.names):
+            return ()
+        p = None
+        if self.probabilities and self.blend is None:
+            p = values if values.shape[1] > 1 else np.hstack([1 - values, values])[:, :: int(self.sign)]
+        return Overfit.find(self.names, source, p)
+
     def cut(self, evidence: Evidence, threshold: float, positive: int) -> float | None:
+        if self.blend is not None:
+            return None
         if self.probabilities and not 0 <= threshold <= 1:
             raise InputError(
                 f"threshold={threshold!r} is outside the scores' range; give a number from 0 to 1."
@@ -103,36 +125,6 @@ class ScoreColumns:
             np.copysign(np.minimum(x, distance, out=distance), np.nextafter(0.5, 0) - x, out=distance)
         bits = distance.view(np.uint64)
         return np.right_shift(bits, 44, out=bits).view(np.int64)
-
-
-def _in_class_order(names: list, classes: np.ndarray) -> list:
-    """Columns named for the classes, such as "spam" or "p_spam", in the classes' order; others as given."""
-    keys, wanted = [label_key(name) for name in names], [label_key(name) for name in classes]
-    for pattern in ("{}", r".*[\W_]{}", r"{}[\W_].*"):
-        found = [
-            [j for j, key in enumerate(keys) if re.fullmatch(pattern.format(re.escape(w)), key)]
-            for w in wanted
-        ]
-        if sorted(found) == [[j] for j in range(len(names))]:
-            return [names[j] for (j,) in found]
-    return names
-
-
-def _refuse_swapped(values: np.ndarray, names: list, labels: Labels) -> None:
-    """Each column should be high in its own class. Columns in another order would garble every row."""
-    from scipy.optimize import linear_sum_assignment
-
-    standard = (values - values.mean(0)) / (values.std(0) + 1e-300)
-    means = np.array([labels.within[rows] @ standard[rows] for rows in labels.members])
-    best = linear_sum_assignment(means, maximize=True)[1]
-    moved = np.flatnonzero(best != np.arange(len(best)))
-    gain = means[moved, best[moved]] - means[moved, moved]
-    if (gain > np.maximum(0.5, 6 / np.sqrt(labels.size[moved]))).sum() >= 2:
-        raise InputError(
-            f"The score columns {listing(names)} do not follow the classes {listing(labels.classes)}; name "
-            "them after their classes, or give them in that order, which seems to be "
-            f"{listing([names[j] for j in best])}."
-        )
 
 
 @record
@@ -162,6 +154,8 @@ class ScoreEvidence(Evidence):
         return (np.pad(scores, ((0, 0), (1, 0))) if scores.shape[1] == 1 else scores) - np.log(self.trusted)
 
     def called(self, inputs: np.ndarray) -> np.ndarray:
+        if self.source.blend is not None:
+            return super().called(inputs)
         if inputs.shape[1] > 1:
             return inputs.argmax(1)
         if not self.source.probabilities:  # a margin's origin may mean nothing
@@ -200,6 +194,8 @@ class ScoreModel(Model):
     0.1
     """
 
+    sees = "scores"
+
     def __init__(self, *, trained_prevalence: Any = None, prior: Prior | None = None) -> None:
         super().__init__(prior=prior)
         self.trained_prevalence = trained_prevalence
@@ -224,9 +220,9 @@ class ScoreModel(Model):
         columns = ScoreColumns.fit(training, classes, positive)
         if self.trained_prevalence is not None:
             trained = read_prevalence(self.trained_prevalence, classes, "trained_prevalence")
-            if not (columns.probabilities and trained.all()):
+            if not (columns.probabilities and trained.all()) or columns.blend is not None:
                 raise InputError(
-                    "trained_prevalence= needs scores from 0 to 1 and every share above 0; else leave it out."
+                    "trained_prevalence= needs one model's probabilities and shares above 0; or leave it out."
                 )
         values = columns.read(training.table, training.frame)
         if labels is None:
@@ -240,9 +236,13 @@ class ScoreModel(Model):
                 rows=rows,
             )
         scores = columns.scores(values)
-        calibration = Calibration.fit(scores, labels, logarithmic=columns.probabilities, trusted=trained)
+        calibration = Calibration.fit(
+            scores, labels, logarithmic=columns.probabilities and columns.blend is None, trusted=trained
+        )
         source = Source(labels, calibration.log_ratio(scores), positive, baseline=trained)
-        return Lesson(ScoreEvidence(columns, calibration), source)
+        return Lesson(
+            ScoreEvidence(columns, calibration), source, overfit=columns.overfit(training, source, values)
+        )
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
         return (in_sample(problem),)

@@ -20,9 +20,9 @@ from bayesshift.inference.strata import by_stratum
 from bayesshift.inference.sums import stratum_codes
 from bayesshift.inference.widths import Design
 from bayesshift.io.names import listing, match_class, quote
+from bayesshift.posterior.inputs import Inputs
 from bayesshift.posterior.intervals import CI_PROB, check_interval, interval, share_interval
 from bayesshift.posterior.planning import SOURCES, width_ratio, width_shares
-from bayesshift.posterior.rows import Rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -36,7 +36,7 @@ class PrevalencePosterior:
     method: str  # "moments", "joint", "em", "known" or "prior"
     model: str  # the model, in words
     model_checks: tuple[Check, ...]
-    rows: Rows
+    inputs: Inputs
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # not the caches

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.checks.check import NOTES
 from bayesshift.errors import InputError
 from bayesshift.inference.draws import Variable
+from bayesshift.inference.target import read_weights
 from bayesshift.io.tables import Table, open_table
 from bayesshift.posterior.intervals import CI_PROB, interval
 from bayesshift.posterior.performance import METRICS, performance
@@ -16,7 +18,9 @@ from bayesshift.posterior.policies import Rules
 from bayesshift.posterior.predictions import RowPosterior
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.rates import Rates, SourceRates, class_rates
-from bayesshift.posterior.risk import Risk, class_risk, row_risk
+from bayesshift.posterior.risk import Risk, class_risk
+from bayesshift.posterior.row_costs import are_like_target, repriced, sample, source_costs, weights_column
+from bayesshift.posterior.row_risk import PricedRows, row_risk
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +41,8 @@ class Posterior(RowPosterior):
     positive : class
         The class that two-class costs act on, if `fit` was not told.
     X : table
-        Target rows, for costs that differ by row and are not found in the source.
+        Target rows, for a capacity, or for costs that differ by row. Give a file that needs `encoding=`
+        as a frame.
     """
 
     def risk(
@@ -98,7 +103,7 @@ class Posterior(RowPosterior):
         if costs is not None and threshold is not None:
             raise InputError("costs and threshold= are two different rules; give one.")
         pricing = Pricing.of(1 - np.eye(len(self.classes)) if costs is None else costs, self.classes, k)
-        table = self._source_costs(pricing) if pricing.costs.per_row else pricing.table()
+        table = source_costs(self, pricing, None)
         if table is None:
             raise InputError(
                 "Error rates under costs that differ by row need those costs for the source's rows."
@@ -132,28 +137,39 @@ class Posterior(RowPosterior):
 
         return write_report(self, path, costs=costs, **options)
 
-    def save(self, path: str | Path) -> None:
-        """Write a netCDF file that `bs.load` opens whole and ArviZ opens as `idata`."""
+    def save(self, path: str | Path, *, keep: Any = ()) -> None:
+        """Write a netCDF file that `bs.load` opens whole and ArviZ opens as `idata`.
+
+        `keep` names columns of the source to store with it, because they will be costs.
+        """
         from bayesshift.io.archive import write_archive
 
-        state = {
-            name: getattr(self, name)
-            for name in ("problem", "evidence", "draws", "method", "model", "model_checks")
+        names = ("problem", "evidence", "draws", "method", "model", "model_checks")
+        inputs, rows = self.inputs.stored(keep, self.evidence, self.problem.source), self.inputs.rows
+        own = slice(None) if rows is None else rows
+        for name, values in inputs["kept"].items():  # the file will not hold the target's prices
+            inputs["kept"][name] = now = values.copy()
+            now[own] = repriced(self, name, values[own], self.inputs.target)
+        payload = {
+            "kind": "Posterior",
+            "state": {name: getattr(self, name) for name in names},
+            "inputs": inputs,
         }
-        write_archive(path, {"kind": "Posterior", "state": state}, self.idata)
+        write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:
         table = (
             self.summary(total=self.strata is not None).dropna(axis=1).to_string(float_format="{:.3f}".format)
         )
         failed = [repr(check) for check in self.checks if check.passed is False]
+        notes = [check.message for check in self.checks if check.name in NOTES]
         heading = f"Posterior from {self.model}, with {CI_PROB:.0%} intervals"
         strata = (
             []
             if self.strata is None
             else [f"The total of {len(self.strata):,} strata; summary() shows each."]
         )
-        return "\n".join([heading, table, *strata, *(failed or ["No check failed."])])
+        return "\n".join([heading, table, *strata, *notes, *(failed or ["No check failed."])])
 
     def _repr_html_(self) -> str:
         from bayesshift.posterior.reporting import notebook_html
@@ -181,50 +197,35 @@ class Posterior(RowPosterior):
         return Rules(unadapted, cut, k, pricing.acting)
 
     def _risk(self, costs: Any, threshold: float | None, capacity: Any, positive: Any, X: Any) -> Risk:
-        pricing, summary = (
-            Pricing.of(costs, self.classes, self._class_index(positive), capacity),
-            self.problem.summary,
-        )
-        rules, corrector, rates = self._rules(pricing, threshold), self._corrector(), self._rates
+        pricing = Pricing.of(costs, self.classes, self._class_index(positive), capacity)
+        rules, summary = self._rules(pricing, threshold), self.problem.summary
+        crowd = (summary.log_ratio, summary.weights * summary.rows) if summary else None
         if X is not None:
-            return self._row_risk(pricing, rules, open_table(X))
-        table = self._source_costs(pricing) if pricing.costs.per_row else pricing.table()
-        if table is None:
-            if self.rows.target is None or not pricing.found_in(self.rows.target):
+            X, evidence = open_table(X), self.evidence
+            given = sample(
+                self, X, evidence.columns(X), lambda rows: evidence.held_out(evidence.read(X, rows))
+            )
+            if not are_like_target(self, *given):
+                return self._row_risk(pricing, rules, X, chosen=True)
+            crowd = (summary.log_ratio, summary.weights * given[1].sum()) if summary else given
+        if (table := source_costs(self, pricing, X)) is None:
+            if not pricing.found_in(rows := X or self.inputs.target):
                 raise InputError(
                     "These costs differ by row and are not the source's; give the rows that they describe "
                     "as X=."
                 )
-            return self._row_risk(pricing, rules, self.rows.target)
-        if capacity is not None and summary is None:
+            return self._row_risk(pricing, rules, rows, chosen=False)
+        if capacity is not None and crowd is None:
             raise InputError("A capacity needs the target's rows; give them as X=.")
-        rates = SourceRates(self.problem, self.draws) if table.ndim == 3 else rates
-        sample = (summary.log_ratio, summary.weights * summary.rows) if summary else None
-        return class_risk(rates, corrector, rules, pricing, table, self.draws.prevalence, sample)
+        rates = SourceRates(self.problem, self.draws) if table.ndim == 3 else self._rates
+        return class_risk(rates, self._corrector(), rules, pricing, table, self.draws.prevalence, crowd)
 
-    def _row_risk(self, pricing: Pricing, rules: Rules, table: Table) -> Risk:
-        frame = table.frame([*self.evidence.columns(table), *pricing.columns(table)])
-        if not len(frame):
-            raise InputError(f"{table.name} has no rows; give at least one.")
-        costs, scores = pricing.table(table, frame), self.evidence.scores(self.evidence.read(table, frame))
-        return row_risk(
-            self._corrector(), rules, pricing, costs, scores, self.evidence.log_ratio(scores), len(self.draws)
+    def _row_risk(self, pricing: Pricing, rules: Rules, table: Table, *, chosen: bool) -> Risk:
+        column = weights_column(self, table)
+        frame = table.frame(
+            [*self.evidence.columns(table), *pricing.columns(table), *[column] * (column is not None)]
         )
-
-    def _source_costs(self, pricing: Pricing) -> np.ndarray | None:
-        """Costs (n, K, A) for the source's rows, if it is those that they describe."""
-        source, rows, summary = self.rows.source, self.rows.source_rows, self.problem.summary
-        if pricing.costs.columns:
-            if source is None or not pricing.found_in(source) or pricing.has_values:
-                return None
-            table = pricing.table(source, source.frame(pricing.columns(source)))
-        else:
-            table = pricing.table()
-            if len(table) != (len(self.problem.source.log_ratio) if rows is None else rows.max() + 1):
-                return None
-            if summary is not None and summary.rows == len(table):
-                raise InputError(
-                    f"The source and the target both have {len(table):,} rows, so these costs could be "
-                    "either's; give the target's rows as X=, or name a column of the source."
-                )
-        return table if rows is None else table[rows]
+        log_ratio = self.evidence.held_out(self.evidence.read(table, frame))
+        weights = np.ones(len(frame)) if column is None else read_weights(table, frame, column)
+        rows = PricedRows(log_ratio, pricing.table(table, frame), weights / weights.mean(), chosen)
+        return row_risk(self._rates, self._corrector(), rules, pricing, rows, self.draws)

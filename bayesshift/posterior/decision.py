@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.errors import InputError
+from bayesshift.io.tables import open_table
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.risk import Risk
+from bayesshift.posterior.row_costs import source_costs
 from bayesshift.report.page import Block, Facts, Gallery, Grid, Section, Value
 from bayesshift.report.words import amounts, chance, count, percent, quoted
 
@@ -69,9 +71,7 @@ class Decision:
     @cached_property
     def table(self) -> np.ndarray | None:
         """The costs (K, A), or (n, K, A) for the source's rows; None if only target rows have them."""
-        if not self.pricing.costs.per_row:
-            return self.pricing.table()
-        return self.view.post._source_costs(self.pricing) if self.X is None else None
+        return source_costs(self.view.post, self.pricing, None if self.X is None else open_table(self.X))
 
     @cached_property
     def cut(self) -> float | None:
@@ -87,9 +87,9 @@ class Decision:
         """The share (A,) of rows that get each action, and the number of rows if it is known."""
         post, pricing, table = self.view.post, self.pricing, self.table
         rows, summary = self.X, post.problem.summary
-        in_target = self.view.rows and pricing.costs.columns and pricing.found_in(post.rows.target)
+        in_target = self.view.rows and pricing.costs.columns and pricing.found_in(post.inputs.target)
         if rows is None and (table is None or in_target):
-            rows = post.rows.target
+            rows = post.inputs.target
         if rows is not None:
             action = post.decide(rows, self.costs, capacity=self.capacity, positive=self.view.positive).action
             return np.bincount(action.cat.codes, minlength=len(pricing.actions)) / len(action), len(action)

@@ -15,9 +15,10 @@ from bayesshift.inference.evidence import RowSampler
 from bayesshift.inference.routes import drift_offset
 from bayesshift.inference.target import read_strata
 from bayesshift.io.names import find_column, find_columns, has_columns
-from bayesshift.io.output import write_table
+from bayesshift.io.output import check_writable, write_table
 from bayesshift.io.progress import track
-from bayesshift.io.tables import Table, open_table
+from bayesshift.io.roles import attach
+from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.posterior.base import PrevalencePosterior
 from bayesshift.posterior.intervals import CI_PROB, check_interval, row_interval
 from bayesshift.posterior.policies import Choice, price
@@ -30,7 +31,7 @@ class Request:
     """Rows, and what is wanted of each beside its mean probabilities."""
 
     table: Table
-    strata: Any  # the column that names each row's stratum, or their codes, or None
+    strata: Any  # the column that names each row's stratum, or None
     ends: tuple[float, str] | None = None
     pricing: Pricing | None = None
     keep: tuple = ()  # further columns to read
@@ -46,25 +47,38 @@ class Answer:
 
 
 class RowPosterior(PrevalencePosterior):
-    def predict_proba(self, X: Any, *, by: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, *, by: Any = None, encoding: str | None = None) -> np.ndarray:
         """Each row's corrected probabilities (n, K), averaged over the posterior.
 
         With strata, a row takes its own stratum's prevalence if `by` gives it, or if X has the column
         that `adapt` used; otherwise it takes the total's.
         """
-        return np.concatenate([answer.p for answer in self._answers(self._request(X, by))])
+        return np.concatenate([answer.p for answer in self._answers(self._request(X, by, encoding))])
 
     def predict_interval(
-        self, X: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", by: Any = None
+        self,
+        X: Any,
+        *,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        by: Any = None,
+        encoding: str | None = None,
     ) -> np.ndarray:
         """The lower and upper ends (n, K, 2) of each probability's credible interval."""
         check_interval(ci_prob, ci_kind)
         return np.concatenate(
-            [answer.ends for answer in self._answers(self._request(X, by, ends=(ci_prob, ci_kind)))]
+            [answer.ends for answer in self._answers(self._request(X, by, encoding, ends=(ci_prob, ci_kind)))]
         )
 
     def decide(
-        self, X: Any, costs: Any, *, capacity: Any = None, positive: Any = None, by: Any = None
+        self,
+        X: Any,
+        costs: Any,
+        *,
+        capacity: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Each row's `action`, its `expected_loss`, and `chance_best`, the chance that no action beats it.
 
@@ -72,7 +86,7 @@ class RowPosterior(PrevalencePosterior):
         give {action: rows}.
         """
         request = self._request(
-            X, by, pricing=Pricing.of(costs, self.classes, self._class_index(positive), capacity)
+            X, by, encoding, pricing=Pricing.of(costs, self.classes, self._class_index(positive), capacity)
         )
         decide = self._decider(request)
         return pd.concat([decide(answer) for answer in self._answers(request)])
@@ -88,6 +102,7 @@ class RowPosterior(PrevalencePosterior):
         positive: Any = None,
         ci_prob: float = CI_PROB,
         ci_kind: str = "eti",
+        encoding: str | None = None,
     ) -> None:
         """Stream each row's `ids` (or number), probabilities, intervals and action to a table file."""
         check_interval(ci_prob, ci_kind)
@@ -97,7 +112,10 @@ class RowPosterior(PrevalencePosterior):
         pricing = (
             None if costs is None else Pricing.of(costs, self.classes, self._class_index(positive), capacity)
         )
-        request = self._request(X, None, ends=(ci_prob, ci_kind), pricing=pricing, keep=tuple(ids))
+        request = self._request(X, None, encoding, ends=(ci_prob, ci_kind), pricing=pricing, keep=tuple(ids))
+        inputs = self.inputs.paths + request.table.paths
+        check_writable(path, inputs)
+        self._refuse_data(path)
         ids, decide = find_columns(request.table, ids), pricing and self._decider(request)
 
         def chunks() -> Iterator[pd.DataFrame]:
@@ -115,7 +133,20 @@ class RowPosterior(PrevalencePosterior):
                 done += n
                 yield pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
 
-        write_table(chunks(), path, inputs=[X] if isinstance(X, str | Path) else [])
+        write_table(chunks(), path)
+
+    def _refuse_data(self, path: str | Path) -> None:
+        """Paths are never saved, and a frame has none; so a source or a target is known by its columns."""
+        try:
+            there = open_table(path)
+            self.evidence.columns(there)
+        except InputError:
+            return
+        if not has_columns(there, [f"lower_{self.classes[0]}"]):  # an earlier answer may be replaced
+            raise InputError(
+                f"Will not write {path}: it holds the columns that this model reads, so it may be one of the "
+                "inputs. Choose another name, or delete the file first."
+            )
 
     @cached_property
     def _sampler(self) -> tuple[RowSampler, np.ndarray]:
@@ -129,37 +160,27 @@ class RowPosterior(PrevalencePosterior):
         )
         return Corrector(sampler, prevalence[self.draws.for_rows] * tilt)
 
-    def _request(self, X: Any, by: Any, **wanted: Any) -> Request:
+    def _request(self, X: Any, by: Any, encoding: str | None, **wanted: Any) -> Request:
         strata = self.problem.strata if by is None else self._need_strata()
-        column = by if isinstance(by, str) else strata and strata.column
-        table = open_table(X, text=[*wanted.get("keep", ()), *([column] if column else [])])
-        if isinstance(by, str) or (by is None and column and has_columns(table, [column])):
-            return Request(table, find_column(table, column), **wanted)
-        if by is None:
-            return Request(table, None, **wanted)
-        given = open_table(by, text=[0])
-        return Request(
-            table, self._stratum_codes(read_strata(given, given.frame(), given.columns[0])), **wanted
+        column = strata.column if strata and by is None else None
+        table, columns = attach(
+            X, [*wanted.get("keep", ()), *([column] if column else [])], encoding=encoding, by=by
         )
+        check_encoding(encoding, table)
+        if column and has_columns(table, [column]):
+            columns["by"] = find_column(table, column)
+        return Request(table, columns.get("by"), **wanted)
 
     def _answers(self, request: Request) -> Iterator[Answer]:
         table, pricing, by = request.table, request.pricing, request.strata
-        coded = isinstance(by, np.ndarray)
         columns = [*self.evidence.columns(table), *request.keep, *(pricing.columns(table) if pricing else [])]
-        columns += [] if by is None or coded else [by]
+        columns += [] if by is None else [by]
         empty = True
-        for chunk in (
-            [table.frame(columns)] if coded or (pricing and pricing.has_values) else table.chunks(columns)
-        ):
-            if not len(chunk):
-                continue
-            if coded and len(by) != len(chunk):
-                raise InputError(
-                    f"by= has {len(by):,} values for {len(chunk):,} rows; give one for each row."
-                )
-            strata = by if by is None or coded else self._stratum_codes(read_strata(table, chunk, by))
-            empty = False
-            yield self._answer(request, chunk, strata)
+        for chunk in [table.frame(columns)] if pricing and pricing.has_values else table.chunks(columns):
+            if len(chunk):
+                empty = False
+                strata = None if by is None else self._stratum_codes(read_strata(table, chunk, by))
+                yield self._answer(request, chunk, strata)
         if empty:
             raise InputError(f"{table.name} has no rows; give at least one.")
 

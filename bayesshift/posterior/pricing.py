@@ -1,13 +1,12 @@
 """The user's costs, bound to a posterior's classes and to the rows that they describe."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from bayesshift.errors import InputError
-from bayesshift.formulas.costs import Costs
+from bayesshift.formulas.costs import Costs, for_rows, has_values
 from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.tables import Table, numbers
 from bayesshift.posterior.policies import Capacity
@@ -42,16 +41,10 @@ class Pricing:
 
     def table(self, table: Table | None = None, chunk: pd.DataFrame | None = None) -> np.ndarray:
         """The costs (K, A), or (n, K, A) for the rows of `chunk`."""
-        values = {}
-        if self.costs.columns:
-            assert table is not None and chunk is not None
-            values = dict(zip(self.costs.columns, numbers(table, chunk, self.columns(table)).T, strict=True))
-        result = self.costs.table(self.classes, self.positive, values)
-        if chunk is not None and result.ndim == 3 and len(result) != len(chunk):
-            raise InputError(
-                f"The costs have {len(result):,} values for {len(chunk):,} rows; give one for each row."
-            )
-        return result
+        if table is None or chunk is None:
+            return self.costs.table(self.classes, self.positive)
+        values = dict(zip(self.costs.columns, numbers(table, chunk, self.columns(table)).T, strict=True))
+        return for_rows(self.costs, table.key(chunk)).table(self.classes, self.positive, values)
 
     def columns(self, table: Table) -> list:
         return find_columns(table, self.costs.columns)
@@ -59,13 +52,7 @@ class Pricing:
     @property
     def has_values(self) -> bool:
         """Whether some cost was given as one value a row, so that all rows must be read at once."""
-        stand_ins = dict.fromkeys(self.costs.columns, np.zeros(1))
-        try:
-            return self.costs.per_row and (
-                not stand_ins or len(self.costs.table(self.classes, self.positive, stand_ins)) > 1
-            )
-        except InputError:
-            return True
+        return has_values(self.costs)
 
-    def found_in(self, table: Table | None) -> bool:
+    def found_in(self, table: Table | None) -> TypeGuard[Table]:
         return table is not None and has_columns(table, self.costs.columns)

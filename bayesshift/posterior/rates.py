@@ -68,19 +68,24 @@ class SourceRates:
 
         starts = np.unique(np.linspace(0, len(rows), BLOCKS, endpoint=False).astype(int))
         mass = np.add.reduceat(weight, starts) + 1e-300
-        cells = np.vstack([np.add.reduceat(own * weight[:, None], starts) / mass[:, None], unseen.mean(0)])
-        alpha = np.append(mass * size, UNSEEN)
-        centre = alpha @ cells / alpha.sum()
-        noise = dirichlet(np.broadcast_to(alpha, (len(draws), len(alpha))), rng) @ (cells - centre)
+        share = np.append(weight * size, UNSEEN) / (size + UNSEEN)
+        cells = np.vstack([own, unseen.mean(0)])
+        gaps = cells - share @ cells
+        # A block's mean varies less than its rows do, so it counts as one row and not as all of them.
+        pooled = mass @ mass / (weight @ weight)
+        blocks = np.vstack(
+            [np.add.reduceat(gaps[:-1] * weight[:, None], starts) / mass[:, None], gaps[-1] / pooled]
+        )
+        alpha = np.append(mass * size / pooled, UNSEEN)
+        noise = dirichlet(np.broadcast_to(alpha, (len(draws), len(alpha))), rng) @ blocks
 
-        gaps, weight = np.vstack([own, cells[-1]]) - centre, np.append(weight * size, UNSEEN) / alpha.sum()
-        products = (gaps[:, :d].T * weight) @ gaps
+        products = (gaps[:, :d].T * share) @ gaps
         # The ridge stops the tilt along directions of h in which this class's rows hardly vary.
         slope = np.linalg.solve(products[:, :d] + 0.02 * classes.covariance[k], products[:, d:])
         # Drift moves a class in ways that h does not see, too.
         rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
         # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
-        mean = np.average(cells[:, d:], 0, np.append(mass * size, 2 / self.problem.n_classes))
+        mean = np.average(cells[:, d:], 0, np.append(weight * size, 2 / self.problem.n_classes))
         mean = mean + (draws.evidence_mean[:, k] - classes.mean[k]) @ slope + rest
         seen = np.vstack([own[:, d:], unseen[:, d:]])
         return np.clip(mean, seen.min(0), seen.max(0))

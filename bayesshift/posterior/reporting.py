@@ -1,11 +1,11 @@
 """A posterior as a page: the decision report, and the short form that a notebook shows."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesshift.checks.check import NOTES
 from bayesshift.errors import InputError
-from bayesshift.io.output import atomic, check_writable
+from bayesshift.io.output import atomic, check_report_path
 from bayesshift.posterior import analysis, sections
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.intervals import CI_PROB
@@ -62,15 +62,6 @@ def write_report(
     return Path(path).expanduser()
 
 
-def check_report_path(path: str | Path) -> None:
-    """Refuse a path that cannot take a report. No input is HTML, so none can be overwritten."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A {type(path).__name__} is no path; give a file name such as 'report.html'.")
-    check_writable(path)
-    if (target := Path(path).expanduser().resolve()).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Will not write the report to {target.name}; end the name in .html.")
-
-
 def _sections(view: Outlook, decision: Decision | None, threshold: float | None) -> list[Section]:
     from bayesshift.posterior import figures  # brings matplotlib, which a notebook's repr does not need
 
@@ -108,4 +99,5 @@ def notebook_html(post: "Posterior") -> str:
         subtitle=f"from {post.model}. Target: {sections.target(view)}.",
         grid=sections.commonest(view, MOST_IN_NOTEBOOK),
         verdict=sections.verdict(view),
+        notes=[check.message for check in post.checks if check.name in NOTES],
     )

@@ -101,26 +101,3 @@ def class_risk(
     plan = Plan.of(pricing, priced(rates, table), choices, crowd)
     by_class = rates.means(plan.cost)
     return Risk(plan.policies, np.einsum("sk,skp->sp", prevalence, by_class), by_class)
-
-
-def row_risk(
-    corrector: Corrector,
-    rules: Rules,
-    pricing: Pricing,
-    table: np.ndarray,
-    scores: np.ndarray,
-    log_ratio: np.ndarray,
-    n_draws: int,
-) -> Risk:
-    """The mean over given target rows of Σ_k p_k · cost, for costs that are known only for those rows."""
-    choices = rules.choices(corrector.reduce(scores, lambda p: p.mean(0)), log_ratio, table)
-    plan = Plan.of(pricing, table, choices, Crowd(choices, np.ones(len(scores))))
-    rows, total, mass = np.arange(len(scores)), np.zeros(1), np.zeros(1)
-
-    def add_up(p: np.ndarray, block: slice) -> tuple[np.ndarray, np.ndarray]:
-        return np.stack([p[..., k] @ plan.cost(k, rows[block]) for k in range(p.shape[2])], 1), p.sum(1)
-
-    for cost, weight in corrector.map(scores, add_up):
-        total, mass = total + cost, mass + weight
-    draw = np.arange(n_draws) * len(total) // n_draws
-    return Risk(plan.policies, total.sum(1)[draw] / len(scores), (total / (mass[..., None] + 1e-300))[draw])

@@ -12,20 +12,10 @@ from threadpoolctl import threadpool_limits
 from bayesshift.formulas.correction import reweight
 from bayesshift.inference.evidence import RowSampler
 from bayesshift.io.progress import track
-from bayesshift.io.tables import Table
 
 BLOCK_CELLS = 200_000
 THREADED_BLOCKS = 64
 KNOTS = 1_024
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The tables that a posterior came from, for costs that differ by row. They are never saved."""
-
-    source: Table | None = None
-    source_rows: np.ndarray | None = None  # the table's row behind each source row, where they differ
-    target: Table | None = None
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ QUESTIONS = {
     "new_results": "Does the target give results that the source never did?",
     "stratum_range": "Could the error rates give every stratum's results?",
     "columns": "Which columns were left out?",
+    "repeats": "Were any labelled rows copies?",
+    "encoding": "How was the text read?",
     "beta_form": "Does the Beta form fit?",
 }
 METHODS = {

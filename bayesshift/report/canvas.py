@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ WIDTH, HEIGHT = 4.7, 3.2  # in inches: so narrow that the text can be read on a 
 
 
 LEGEND_LETTERS = 64
+_DRAWING = threading.Lock()  # matplotlib's settings are global, so two threads would restore each other's
 
 
 class Chart(Figure):
@@ -105,7 +107,7 @@ def picture(draw: Callable[[], Chart]) -> Picture:
     """Draw a chart for a page, which sets its heading, whatever matplotlib style the user has chosen."""
     style: Any = {name: value for name, value in mpl.rcParamsDefault.items() if name != "backend"}
     style |= {"svg.fonttype": "none", "svg.hashsalt": "bayesshift", "font.sans-serif": ["DejaVu Sans"]}
-    with mpl.rc_context(style), warnings.catch_warnings():
+    with _DRAWING, mpl.rc_context(style), warnings.catch_warnings():
         # The browser sets the text, and it has the fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         chart = draw()

@@ -1,0 +1,64 @@
+"""Columns that name or date a row. They would give the label away, and must never be saved."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+_ID = r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](ID|Id)$|(?i:^(index|row|unnamed: \d+)$)"
+_WHO = "customer|client|user|account|patient|member|employee|student|subject|person|household|author"
+_NUMBERED = rf"(?i:^({_WHO}|order|invoice|ticket|serial|phone|card)[\W_]*(no\.?|nr|num|number|key|#)$)"
+_NAME = re.compile(rf"{_ID}|{_NUMBERED}|(?i:^(ssn|mrn|iban)$)")
+_PERSON = re.compile(rf"(?i)^({_WHO}|(({_WHO}|first|last|full|sur)[\W_]*)?name|login|address)$")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
+# An e-mail address, a UUID or hash, an IP address, or the digits of a telephone, card or account.
+_PERSONAL = re.compile(r"\S+@\S+\.\S+|[0-9a-fA-F-]{16,}|(\d{1,3}\.){3}\d{1,3}|\D{0,4}(\d[ ().-]{0,2}){9,}")
+_CODE = re.compile(r"\D{0,12}\d{3,}\D{0,3}")
+LEAST_ROWS = 20
+MANY = 30  # different values
+ROWS_AN_ID = 20  # a value that comes more often than this is taken for a category
+
+
+def is_text(column: pd.Series) -> bool:
+    return not pd.api.types.is_numeric_dtype(column.infer_objects())
+
+
+def is_id_name(name: object) -> bool:
+    return bool(_NAME.search(str(name)))
+
+
+def is_identifier(column: pd.Series) -> bool:
+    """Whether a column is an ID, a date or free text, which says nothing of other rows."""
+    if is_id_name(column.name) or column.dtype.kind == "M":
+        return True
+    values = column.dropna()
+    n = len(values)
+    if is_text(values):
+        dates = n >= LEAST_ROWS and all(_DATE.match(str(value)) for value in values.iloc[:LEAST_ROWS])
+        counts = values.astype(str).value_counts()
+        notes = len(column) >= LEAST_ROWS and n > 0 and (len(counts) > 0.5 * n or counts.max() < 3)
+        return dates or notes or names_cases(column)
+    numbers = values.to_numpy(float)
+    if n < LEAST_ROWS or (numbers != numbers.round()).any() or not values.is_unique:
+        return False
+    # Whole numbers that count up, or that never repeat where chance would repeat them many times over.
+    crowded = n**2 / (2 * (np.ptp(numbers) + 1)) > 7
+    return bool(crowded or values.is_monotonic_increasing or values.is_monotonic_decreasing)
+
+
+def names_cases(column: pd.Series) -> bool:
+    """Whether a column of text names people or cases, however often each one comes."""
+    counts = column.dropna().astype(str).value_counts()
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(value.strip())) for value in counts.index[:MANY]) > len(
+            counts[:MANY]
+        )
+
+    if mostly(_PERSONAL) or (
+        len(counts) > 5 and (is_id_name(column.name) or _PERSON.match(str(column.name)))
+    ):
+        return True
+    return len(counts) > MANY and (
+        counts.iloc[0] < ROWS_AN_ID or counts.iloc[MANY // 6] < ROWS_AN_ID / 2 or mostly(_CODE)
+    )
