@@ -65,8 +65,9 @@ def holds():
 def covers():
     """Whether intervals (mean, lower, upper) cover 95%, within 3.5 standard errors, and are sharp.
 
-    From 300 cases that refuses under 90.6%. Their mean width may be `slack` times what their own errors
-    call for; where the data say too little for that, it is held to `width`.
+    Each case needs its own seed, or all would share one Monte Carlo error. From 300 cases that refuses
+    under 90.6%. Their mean width may be `slack` times what their own errors call for; where the data say
+    too little for that, it is held to `width`.
     """
 
     def check(found, truth, *, slack=1.3, width=None):

@@ -26,10 +26,10 @@ def test_random_audits_sharpen_and_are_counted_once(rows):
 )
 def test_audits_cover_however_scores_pick_them(rates, rows, rng, covers):
     found = []
-    for _ in range(300):
+    for seed in range(300):
         model, (target, y) = bs.ScoreModel().fit(*rows(200, [0.5, 0.5], 1.5)), rows(1_500, [0.7, 0.3], 1.5)
         labels = audited(y, rng.random(1_500) < np.where(target > 1.2, rates[1], rates[0]))
-        post = model.adapt(target, labels=labels, audit="score", draws=400)
+        post = model.adapt(target, labels=labels, audit="score", draws=400, seed=seed)
         found.append(post.summary().loc[1, ["mean", "lower", "upper"]])
     assert covers(found, 0.3)
 

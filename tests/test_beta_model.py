@@ -76,10 +76,10 @@ def test_prevalence_and_auc_intervals_hold(kind, rng, covers):
     sample = gaussian_scores if kind == "not beta" else FAMILY.sample
     bend = overconfident if kind == "overconfident" else np.asarray
     auc = ndtr(2**0.5) if kind == "not beta" else FAMILY.auc
-    for prevalence in truths:
+    for seed, prevalence in enumerate(truths):
         scores, y = sample(1500, 0.3, rng)
         model = bs.BetaModel().fit(bend(scores), None if kind == "unlabelled" else y)
-        post = model.adapt(bend(sample(500, prevalence, rng)[0]), draws=400)
+        post = model.adapt(bend(sample(500, prevalence, rng)[0]), draws=400, seed=seed)
         draws = np.c_[draws_of(post, "target_prevalence")[:, 1], draws_of(post, "auc")]
         found.append([draws.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])
     prevalences, aucs = np.moveaxis(found, 2, 0)

@@ -205,10 +205,10 @@ def test_many_rows_are_merged_without_loss(model):
 
 def test_intervals_hold_with_many_results_and_few_labels(rng, covers):
     found = []
-    for _ in range(300):
+    for seed in range(300):
         rates = rng.dirichlet(np.ones(40), 2)
         model = bs.ConfusionModel().fit(*rows(rng.multinomial(100, rates)))
-        row = model.adapt(rng.choice(40, 2000, p=[0.9, 0.1] @ rates), draws=400).summary().loc[1]
+        row = model.adapt(rng.choice(40, 2000, p=[0.9, 0.1] @ rates), draws=400, seed=seed).summary().loc[1]
         found.append(row[["mean", "lower", "upper"]])
     assert covers(found, 0.1)
 

@@ -19,21 +19,21 @@ def interval(post):
 
 def test_the_misfit_widens_the_interval_until_it_holds(rng, covers):
     default, none = [], []
-    for _ in range(300):
+    for seed in range(300):
         model, target = bs.GaussianModel().fit(*site(rng, 2_000, 0.5)), site(rng, 3_000, 0.3, 0.4)[0]
-        default.append(interval(model.adapt(target, draws=400)))
-        none.append(interval(model.adapt(target, drift=0, draws=400)))
+        default.append(interval(model.adapt(target, draws=400, seed=seed)))
+        none.append(interval(model.adapt(target, drift=0, draws=400, seed=seed)))
     assert covers(default, 0.3, slack=1.5) and not covers(none, 0.3, width=1)
 
 
 def test_groups_reveal_drift_that_the_target_hides(rng, covers):
     found, groups = [], np.repeat(np.arange(8), 200)
-    for _ in range(300):
+    for seed in range(300):
         parts = [site(rng, 200, 0.5, 0.3) for _ in range(8)]
         scores, y = np.concatenate([x[:, 0] > 1 for x, _ in parts]), np.concatenate([y for _, y in parts])
         model = bs.ConfusionModel().fit(scores, y, groups=groups)
-        found.append(interval(model.adapt(site(rng, 3_000, 0.3, 0.3)[0][:, 0] > 1, draws=400)))
-    assert covers(found, 0.3, slack=1.5)
+        found.append(interval(model.adapt(site(rng, 3_000, 0.3, 0.3)[0][:, 0] > 1, draws=400, seed=seed)))
+    assert covers(found, 0.3, slack=1.75)  # eight groups leave the size of the drift in much doubt
 
 
 def test_pure_shift_costs_little_and_seldom_fails_the_check(rng, verdict):

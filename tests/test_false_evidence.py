@@ -238,7 +238,7 @@ def test_a_repeated_id_is_never_saved(column, pattern, people, named, table, tmp
         saved.save(tmp_path / "saved.nc")
         content = (tmp_path / "saved.nc").read_bytes().lower()
         assert not any(value.lower().encode() in content for value in source[column])
-    assert named or repr(column) in note(post, "columns")
+    assert repr(column) in note(post, "columns")
 
 
 def test_code_and_remark_columns_are_skipped_and_named(table, rng, tmp_path, capsys):
@@ -256,13 +256,14 @@ def test_code_and_remark_columns_are_skipped_and_named(table, rng, tmp_path, cap
     assert "'ticket', 'Remarks'" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("kind", ["margins", "probabilities", "two scales", "three judges"])
+@pytest.mark.parametrize("kind", ["margins", "probabilities", "two scales", "opposite", "three judges"])
 def test_several_judges_are_all_used(kind, table, holds, tmp_path):
     source, target = table(2_000, 0.5, 1), table(2_000, 0.2, 1)
     for frame in (source, target):
         frame[X] = expit(frame[X] - 0.5) if kind == "probabilities" else frame[X]
-        frame["b"] = 50 + 20 * frame.b if kind == "two scales" else frame.b
-    judges = X[:3] if kind == "three judges" else X[:2]
+        frame["b"] *= {"two scales": 20, "opposite": -30}.get(kind, 1)
+        frame[["judge_0", "judge_1"]] = frame[["a", "b"]]
+    judges = {"three judges": X[:3], "opposite": X[:2]}.get(kind, ["judge_0", "judge_1"])
     one, all_ = (bs.estimate(source, target, label="y", score=s, drift=0) for s in ("a", judges))
     assert holds(all_, [0.8, 0.2], sd=0.85 * one.summary().loc[1, "sd"])
     all_.save(tmp_path / "post.nc")

@@ -14,7 +14,7 @@ from bayesshift.io import records
 COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
 SAVED = Path(__file__).parent / "saved"
 SAMPLES = sorted(SAVED.glob("v*/*.nc"))
-answers = runpy.run_path(str(SAVED / "make.py"))["answers"]
+MAKER = runpy.run_path(str(SAVED / "make.py"))
 
 
 def test_every_stored_record_has_a_sample():
@@ -27,8 +27,8 @@ def test_every_stored_record_has_a_sample():
 def test_a_sample_gives_its_recorded_answers(path, tmp_path):
     recorded = json.loads(path.with_name("answers.json").read_text())[path.stem]
     target, loaded = pd.read_csv(path.with_name("target.csv")), bs.load(path)
-    post = loaded if isinstance(loaded, bs.Posterior) else loaded.adapt(target)
-    found = answers(post, target)
+    post = MAKER["adapted"](loaded, target)
+    found = MAKER["answers"](post, target)
     # A posterior's prevalence is stored. All else is drawn anew, and agrees to Monte Carlo error.
     error = 4 * np.sqrt(2 / post.draws.diagnostics.ess)
     summary, risk = np.array(recorded["summary"]), np.array(recorded["risk"])

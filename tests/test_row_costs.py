@@ -153,9 +153,9 @@ def test_the_targets_weights_reach_its_costs(table, rng):
 @pytest.mark.parametrize("labels", [100, 4_000])
 def test_risk_and_error_rates_are_covered_at_any_source_size(labels, table, covers):
     found = {"sensitivity": [], "fixed": [], "by row": []}
-    for _ in range(300):
+    for seed in range(300):
         source, target = table(labels, 0.5), table(4_000, 0.4)
-        post = bs.fit(source, label="y", score="s").adapt(target, drift=0, draws=400)
+        post = bs.fit(source, label="y", score="s").adapt(target, drift=0, draws=400, seed=seed)
         found["sensitivity"].append(post.performance(threshold=1).loc["sensitivity"])
         for name, cost in {"fixed": 3, "by row": "value"}.items():
             costs = bs.Costs.binary(false_positive=1, false_negative=cost)

@@ -25,10 +25,12 @@ from bayesshift.posterior.intervals import interval, row_interval
 )
 def test_intervals_cover(truth, labels, n, gap, width, rows, covers):
     found, k = [], len(truth)
-    for _ in range(300):
+    for seed in range(300):
         model = bs.ScoreModel().fit(*rows(labels, [1 / k] * k, gap))
         found.append(
-            model.adapt(rows(n, truth, gap)[0], draws=400).summary().loc[1, ["mean", "lower", "upper"]]
+            model.adapt(rows(n, truth, gap)[0], draws=400, seed=seed)
+            .summary()
+            .loc[1, ["mean", "lower", "upper"]]
         )
     assert covers(found, truth[1], width=width)
 
@@ -36,8 +38,10 @@ def test_intervals_cover(truth, labels, n, gap, width, rows, covers):
 def test_row_and_risk_intervals_cover(rows, covers):
     probabilities, risks, truths, grid = [], [], [], np.linspace(-1, 3, 201)
     costs = bs.Costs.binary(false_positive=1, false_negative=4)
-    for _ in range(300):
-        post = bs.ScoreModel().fit(*rows(500, [0.5, 0.5])).adapt(rows(800, [0.8, 0.2])[0], draws=400)
+    for seed in range(300):
+        post = (
+            bs.ScoreModel().fit(*rows(500, [0.5, 0.5])).adapt(rows(800, [0.8, 0.2])[0], draws=400, seed=seed)
+        )
         probabilities.append([post.predict_proba([1.5])[0, 1], *post.predict_interval([1.5])[0, 1]])
         cut = grid[(post.decide(grid, costs).action == "act").to_numpy().argmax()]
         risks.append(post.compare(costs).loc["adapted"][:3])

@@ -14,7 +14,7 @@ from bayesshift.io.records import record
 
 ROWS = 4_000
 CUTS = 16
-LEAST_ROWS = 50  # of the target
+LEAST_ROWS = 20  # of the target
 SURE = 0.8  # a marker this good leaves the other columns no say
 ALONE = 0.05  # a sign is one class's alone if no other shows it more often than this
 TOLERATED = 0.15  # of the prevalence: how far the other columns may differ from a marker that never varies
@@ -59,7 +59,9 @@ class Markers:
                 names = tuple(features.names[j] for j in origins[place])
                 signs = place, sides[best], cuts[best, place], rates[:, best, place]
                 found.append(cls(k, names, *signs, *_second_opinion(values, others, y, k)))
-        return tuple(found)
+        return tuple(
+            sorted(found, key=lambda markers: labels.counts[markers.k])
+        )  # a message names the rarest
 
     def confront(self, source: Source, target: Batch, confirmed: np.ndarray) -> None:
         """Refuse the markers that the target belies, but for those `confirmed` (M,)."""

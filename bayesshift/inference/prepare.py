@@ -1,6 +1,6 @@
 """From the source, the target's rows, weights, strata and audits to a `Problem`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +33,7 @@ class Options:
     ordered: bool | Sequence[Any] = False
     population: Any = None
     own_rows: Batch | None = None  # the source's rows, where they are also the target's audits
+    confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
 
     def allowance(
         self, misfits: list[Misfit], groups: GroupMoments | None, audited: bool, targets: int
@@ -131,8 +132,8 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
             "Every row of the target is labelled, and with audit='class' none is left to estimate."
         )
     sample = replace(about, label=np.full(len(about), -1)).thinned(SUMMARY_ROWS)
-    if reader.confront:
-        reader.confront(sample)
+    if options.confront:
+        options.confront(sample)
     pilot = pilot_prevalence(sample.log_ratio, sample.weight)
     statistic = Statistic.tuned(source, pilot, about.weight.sum() ** 2 / about.square.sum())
     baseline = source.unadapted

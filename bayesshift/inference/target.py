@@ -108,7 +108,6 @@ class Reader:
     weights: Any = None
     by: Any = None
     labels: Any = None
-    confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
     unit: float = 1.0  # of the weights
 
     def in_units(self) -> "Reader":

@@ -16,6 +16,7 @@ from bayesshift.io.base import Columns, Table, to_pandas
 from bayesshift.io.cells import Survey
 from bayesshift.io.names import quote
 from bayesshift.io.sources import CHUNK_CELLS
+from bayesshift.io.stored import HELD_BYTES
 
 
 def survey_column(table: Table, column: pd.Series) -> tuple[Survey, pa.Array]:
@@ -63,10 +64,11 @@ class FrameTable(Table):
     def unjudged(self) -> pd.DataFrame:
         return self._frame
 
-    def kept(self) -> Table:
-        own = copy.copy(self)
-        own._frame, own._unjudged = self._frame.copy(), set(self._unjudged)
-        return own
+    def kept(self) -> Table | None:
+        # A large frame is shared, as pandas copies on writing. Nothing guards a large array.
+        small, own = 8 * self._frame.size <= HELD_BYTES, copy.copy(self)
+        own._frame, own._unjudged = self._frame.copy(deep=small), set(self._unjudged)
+        return own if small or self.named else None
 
     def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
         frame = self.frame(columns)

@@ -11,12 +11,12 @@ _NUMBERED = rf"(?i:^({_WHO}|order|invoice|ticket|serial|phone|card)[\W_]*(no\.?|
 _NAME = re.compile(rf"{_ID}|{_NUMBERED}|(?i:^(ssn|mrn|iban)$)")
 _PERSON = re.compile(rf"(?i)^({_WHO}|(({_WHO}|first|last|full|sur)[\W_]*)?name|login|address)$")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
-# An e-mail address, a UUID or hash, an IP address, or the digits of a telephone, card or account.
-_PERSONAL = re.compile(r"\S+@\S+\.\S+|[0-9a-fA-F-]{16,}|(\d{1,3}\.){3}\d{1,3}|\D{0,4}(\d[ ().-]{0,2}){9,}")
+_ADDRESS = re.compile(r"\S+@\S+\.\S+|[0-9a-fA-F-]{20,}|(\d{1,3}\.){3}\d{1,3}")  # e-mail, UUID or IP
+_DIGITS = re.compile(r"\D{0,4}(\d[ ().-]{0,2}){9,}")  # a telephone or an account; or 10000-20000
 _CODE = re.compile(r"\D{0,12}\d{3,}\D{0,3}")
 LEAST_ROWS = 20
-MANY = 30  # different values
-ROWS_AN_ID = 20  # a value that comes more often than this is taken for a category
+FEW, MANY = 10, 30  # different values
+ROWS_AN_ID = 20  # if several values come this often, the column holds categories
 
 
 def is_text(column: pd.Series) -> bool:
@@ -51,14 +51,11 @@ def names_cases(column: pd.Series) -> bool:
     counts = column.dropna().astype(str).value_counts()
 
     def mostly(pattern: re.Pattern[str]) -> bool:
-        return 2 * sum(bool(pattern.fullmatch(value.strip())) for value in counts.index[:MANY]) > len(
-            counts[:MANY]
-        )
+        common = counts.index[:MANY]
+        return 2 * sum(bool(pattern.fullmatch(value[:200].strip())) for value in common) > len(common)
 
-    if mostly(_PERSONAL) or (
-        len(counts) > 5 and (is_id_name(column.name) or _PERSON.match(str(column.name)))
-    ):
+    if mostly(_ADDRESS) or (len(counts) > FEW and mostly(_DIGITS)):
         return True
-    return len(counts) > MANY and (
-        counts.iloc[0] < ROWS_AN_ID or counts.iloc[MANY // 6] < ROWS_AN_ID / 2 or mostly(_CODE)
-    )
+    if len(counts) > FEW // 2 and (is_id_name(column.name) or _PERSON.match(str(column.name))):
+        return True
+    return len(counts) > MANY and (counts.iloc[FEW // 2] < ROWS_AN_ID or mostly(_CODE))

@@ -87,7 +87,7 @@ class Model(Learner):
                 raise InputError(
                     "Rows and prevalence= were both given; give one. A belief belongs in bs.Prior."
                 )
-            return self._adapt(self._reader(X, given, confirm, encoding), options, method, n, rng)
+            return self._adapt(self._reader(X, given, encoding), options, method, n, rng, confirm)
         given |= {"confirm": confirm or None, "encoding": encoding}
         if extra := [name for name, value in given.items() if value is not None] + ["method"] * (
             method != "moments"
@@ -112,9 +112,7 @@ class Model(Learner):
             problem, self._from_source(problem, n, rng, known), "prior" if known is None else "known"
         )
 
-    def _reader(
-        self, X: Any, given: dict[str, Any], confirm: Any = (), encoding: str | None = None
-    ) -> Reader:
+    def _reader(self, X: Any, given: dict[str, Any], encoding: str | None = None) -> Reader:
         fit = self._fitted
         watched = fit.probe.components.features if fit.probe.components else None
         separate = watched is not None and is_attached(watched.names[0])
@@ -125,16 +123,23 @@ class Model(Learner):
         table, columns = attach(X, self._text_columns(X), encoding=encoding, **given)
         check_encoding(encoding, table)
         columns.pop("features", None)
-        confront = partial(fit.confront, read_confirmed(confirm, fit.evidence.columns(table)))
-        return Reader(
-            table, fit.evidence, fit.source.classes, watched, confront=confront, **columns
-        ).in_units()
+        return Reader(table, fit.evidence, fit.source.classes, watched, **columns).in_units()
+
+    def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
+        fit = self._fitted
+        confront = partial(fit.confront, read_confirmed(confirm, fit.evidence.columns(reader.table)))
+        return prepare(fit.source, fit.probe, reader, replace(options, confront=confront))
 
     def _adapt(
-        self, reader: Reader, options: Options, method: str, n: int, rng: np.random.Generator
+        self,
+        reader: Reader,
+        options: Options,
+        method: str,
+        n: int,
+        rng: np.random.Generator,
+        confirm: Any = (),
     ) -> Posterior:
-        fit = self._fitted
-        problem = prepare(fit.source, fit.probe, reader, options)
+        fit, problem = self._fitted, self._prepare(reader, options, confirm)
         assert problem.summary is not None
         plain = reader.weights is None and reader.by is None and not problem.summary.audits
         few = plain and problem.summary.rows <= routes.FEW_ROWS
@@ -239,13 +244,9 @@ class Model(Learner):
         options, fit = read_options(self, method, drift, audit, False, None, given), self._fitted
         if X is None and (method != "moments" or any(value is not None for value in given.values())):
             raise InputError("This PyMC model needs the target's rows; give them.")
-        reader = None if X is None else self._reader(X, given, (), encoding)
+        reader = None if X is None else self._reader(X, given, encoding)
         check_encoding(encoding, reader.table if reader else None)
-        problem = (
-            without_target(fit.source, options)
-            if reader is None
-            else prepare(fit.source, fit.probe, reader, options)
-        )
+        problem = without_target(fit.source, options) if reader is None else self._prepare(reader, options)
         if reader is not None and method == "joint":
             model = self._joint_model(
                 problem, fit.evidence.read(reader.table, reader.table.frame(reader.columns))

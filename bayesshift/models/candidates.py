@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesshift.errors import InputError
 from bayesshift.inference.features import Features
 from bayesshift.inference.prior import Prior
+from bayesshift.io.names import listing
 from bayesshift.io.tables import open_table
 from bayesshift.models.gaussian_evidence import GaussianEvidence
 from bayesshift.models.gaussian_lessons import learn
@@ -29,6 +31,10 @@ def gaussian_lessons(
     assert training.labels is not None
     n_classes = len(training.labels.classes)
     features, values = encode(training)
+    if not values.shape[1]:
+        raise InputError(
+            f"The values of {listing(features.names)} name cases and not categories; give other features."
+        )
     if features.levels or features.gaps:
         training = replace(training, table=open_table(values), frame=pd.DataFrame(values))
     if covariances is None:

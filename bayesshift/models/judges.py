@@ -11,19 +11,22 @@ from bayesshift.models.lesson import Training
 
 
 def are_judges(training: Training) -> bool:
-    """Two columns are one for each class if they are so named, or if one falls as the other rises."""
+    """Two columns are one for each class if they add up to a constant, or one falls as the other rises."""
     labels, names = training.labels, training.frame.columns.tolist()
     if labels is None or len(labels.classes) > 2 or len(names) < 2:
         return False
     if len(names) > 2:
         return True
-    if training.table.named and in_class_order(names, labels.classes) == in_class_order(
-        names[::-1], labels.classes
-    ):
-        return False
     values = numbers(training.table, training.frame, names)
-    gaps = np.diff(labels.moments(values)[0], axis=0)[0]
-    return bool(np.ptp(values.sum(1)) > 0.05 * np.ptp(values) and gaps[0] * gaps[1] > 0)
+    if np.ptp(values.sum(1)) <= 0.05 * np.ptp(values):
+        return False
+    gaps, scales = np.diff(labels.moments(values)[0], axis=0)[0], values.std(0)
+    named = (
+        training.table.named
+        and len({(*in_class_order(n, labels.classes),) for n in (names, names[::-1])}) == 1
+    )
+    alike = np.abs(gaps).max() < 3 * np.abs(gaps).min() and scales.max() < 2 * scales.min()
+    return bool(gaps[0] * gaps[1] > 0 or not (named or alike))
 
 
 def judge_weights(scores: np.ndarray, labels: Labels) -> np.ndarray:

@@ -15,6 +15,7 @@ from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.probe import Probe
 from bayesshift.inference.target import read_weights
 from bayesshift.io.frames import Part
+from bayesshift.io.names import listing
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
 from bayesshift.models.labels import as_written, read_confirmed, read_source_labels, refuse_strays
@@ -115,6 +116,8 @@ class Learner(ABC):
         row_weights = read_weights(table, frame, columns["weights"]) if "weights" in columns else None
         lesson = self._learn(Training(table, frame[own], labels, row_weights, positive, confirmed, written))
         markers = Markers.find(lesson.source.labels, *lesson.features) if lesson.features else ()
+        if lesson.features and not getattr(lesson.evidence, "raw", False):
+            notes += _unread(lesson.features[0])
         if watched:
             if lesson.features is not None:
                 raise InputError(
@@ -158,10 +161,16 @@ class Learner(ABC):
         fit = self._fitted
         payload = {"kind": type(self).__name__, "settings": self._settings(), "fit": fit}
         payload["inputs"] = self._inputs.stored(keep, fit.evidence, fit.source)
-        write_archive(path, payload, inputs=self._inputs.paths)
+        write_archive(path, payload)
 
     def __repr__(self) -> str:
         if not hasattr(self, "fit_"):
             return f"{type(self).__name__}: not fitted"
         labels = self.fit_.source.labels
         return f"{type(self).__name__}: {self.fit_.description}; classes {labels.classes.tolist()}"
+
+
+def _unread(features: Features) -> tuple[Check, ...]:
+    names = [features.names[j] for j, levels in features.levels.items() if not levels]
+    message = f"Nothing was learnt from {listing(names)}, whose values name cases and not categories."
+    return (Check("columns", True, message),) * bool(names)

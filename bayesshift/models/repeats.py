@@ -39,8 +39,13 @@ def count_once(frame: pd.DataFrame, labels: Labels, *, scores: bool) -> Labels:
         return labels
     # Where chance repeats a row exactly, it also repeats rows nearly, or under another label.
     near = pd.Series(whole[first]).duplicated(keep=False).to_numpy()
+    if frame.shape[1] == 1 and frame.dtypes.iloc[0].kind != "f":
+        return labels
     if scores or frame.shape[1] == 1:
         copied = np.full(len(rate), near.sum() <= FEW * repeated.sum() and _is_fine(frame.iloc[:, 0]))
+        # A few trees give one score to many sure rows. Copies lie all along the scale.
+        third = (pd.Series(frame.iloc[first, 0].to_numpy()).groupby(y).rank(pct=True) * 3 - 1e-9) // 1
+        copied &= pd.Series(repeated).groupby([y, third]).mean().groupby(level=0).min().to_numpy() >= 0.25
     else:
         copied = rate > np.bincount(y, near | _has_neighbour(frame.iloc[first], y)) / np.bincount(y)
     copies = repeated & (copied & (rate >= FEW))[y] & (times <= CROWD * np.median(times[repeated]))

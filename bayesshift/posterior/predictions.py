@@ -139,14 +139,17 @@ class RowPosterior(PrevalencePosterior):
         """Paths are never saved, and a frame has none; so a source or a target is known by its columns."""
         try:
             there = open_table(path)
-            self.evidence.columns(there)
+            columns = self.evidence.columns(there)
+            if any(str(name).startswith("lower_") for name in there.columns):
+                return  # an earlier answer may be replaced
+            if len(columns) == len(there.columns):  # these may match by their number alone
+                self.evidence.read(there, next(there.chunks()))
         except InputError:
             return
-        if not has_columns(there, [f"lower_{self.classes[0]}"]):  # an earlier answer may be replaced
-            raise InputError(
-                f"Will not write {path}: it holds the columns that this model reads, so it may be one of the "
-                "inputs. Choose another name, or delete the file first."
-            )
+        raise InputError(
+            f"Will not write {path}: it holds the columns that this model reads, so it may be one of the "
+            "inputs. Choose another name, or delete the file first."
+        )
 
     @cached_property
     def _sampler(self) -> tuple[RowSampler, np.ndarray]:

@@ -1,6 +1,8 @@
 """Save a sample of every stored record, with its answers, using whichever bayesshift is on the path.
 
 Run it once for each released format, from that release: python tests/saved/make.py v1
+
+Version 1.1 only added to version 1, so its samples hold only what was added.
 """
 
 import json
@@ -91,6 +93,23 @@ def posteriors(fitted, source, target):
     }
 
 
+def additions(source):
+    copies = pd.concat([source, source.sample(100, replace=True, random_state=0)])
+    marked = source.assign(z=source.z + 5 * source.y, y=source.y.map({0: "9", 1: "10"}))
+    return {
+        "judges": bs.fit(source, label="y", score=["x", "z"], confirm="x"),
+        "copies": bs.fit(copies, label="y", features=["x", "z"], model="gaussian"),
+        "markers": bs.fit(marked, label="y", features=["x", "z"], model=LogisticRegression(), confirm="z"),
+        "flawless": bs.fit(source.assign(x=source.x / 9 + 2 * source.y), label="y", score="x"),
+    }
+
+
+def adapted(loaded, target):
+    if isinstance(loaded, bs.Posterior):
+        return loaded
+    return loaded.adapt(target, **{"confirm": "x"} if getattr(loaded.fit_, "overfit", ()) else {})
+
+
 def answers(post, target):
     """What a posterior says. The test calls this too."""
     rows = target[:4] if post.problem.source.label or hasattr(post.evidence, "features") else None
@@ -110,10 +129,11 @@ if __name__ == "__main__":
     folder.mkdir()
     source, target = table(150, 0.5, rng), table(200, 0.25, rng)
     target.to_csv(folder / "target.csv", index=False)
-    fitted, expected = models(source), {}
-    for name, saved in (fitted | posteriors(fitted, source, target)).items():
-        saved.save(folder / f"{name}.nc")
+    first = sys.argv[1] == "v1"
+    fitted, expected = models(source) if first else additions(source), {}
+    for name, saved in (fitted | (posteriors(fitted, source, target) if first else {})).items():
+        saved.save(folder / f"{name}.nc", **{} if first else {"keep": "w"})
         loaded = bs.load(folder / f"{name}.nc")
-        expected[name] = answers(loaded.adapt(target) if name in fitted else loaded, target)
+        expected[name] = answers(adapted(loaded, target), target)
     lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in expected.items())
     (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
