@@ -66,11 +66,10 @@ def test_a_closed_pipe_is_quiet():
     assert (done.returncode, done.stderr) == (141, "")
 
 
-def test_saved_trees_open_in_a_process_that_never_fitted_any(capsys):
+def test_saved_trees_open_in_a_process_that_never_fitted_any():
     assert main(["fit", "rows.csv", "--label", "y", "--model", "trees", "--save", "model.nc"]) == 0
-    capsys.readouterr()
-    assert main(["estimate", "rows.csv", "rows.csv", "--label", "y", "--model", "trees", "--json"]) == 0
+    live = command("estimate", "rows.csv", "rows.csv", "--label", "y", "--model", "trees", "--json")
     done = command("adapt", "model.nc", "rows.csv", "--json", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0 and "sklearn" not in imported(done)
-    expected = json.loads(capsys.readouterr().out)["prevalence"]["да"]
+    expected = json.loads(live.stdout)["prevalence"]["да"]
     assert json.loads(done.stdout)["prevalence"]["да"] == pytest.approx(expected)

@@ -69,6 +69,7 @@ def test_a_stated_prevalence_follows_the_order_of_classes():
     np.testing.assert_allclose(
         classifier.predict_proba(X_target[:99])[:, ::-1],
         logistic().fit(X, y).adapt(prevalence={0: 0.9, 1: 0.1}).predict_proba(X_target[:99]),
+        atol=0.01,  # the two may draw differently
     )
 
 

@@ -78,9 +78,10 @@ def test_the_prevalence_and_probabilities_are_recovered(kind, method):
     post = bs.GaussianModel(kind).fit(*SOURCE).adapt(TARGET, method=method, draws=400)
     assert_near(post, 0.2)
     assert share(post).std() < 0.06
-    truth = special.expit(2 * TARGET[:50, 0] - 2 + special.logit(0.2))
-    low, high = np.asarray(post.predict_interval(TARGET[:50], ci_prob=0.999))[:, 1].T
-    assert np.all((low < truth) & (truth < high))
+    truth = 2 * TARGET[:50, 0] - 2 + special.logit(0.2)
+    low, high = special.logit(post.predict_interval(TARGET[:50])[:, 1].T)
+    sd = (high - low) / 3.92
+    assert np.all(np.abs(truth - (low + high) / 2) < 4.5 * sd) and np.median(sd) < 0.6
 
 
 def test_idata_is_named_and_in_the_datas_units():

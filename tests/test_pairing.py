@@ -196,7 +196,7 @@ def test_changing_the_inputs_afterwards_changes_nothing(kind, source, target, tm
     twin = bs.estimate(*(t.copy() for t in tables), label="y", score="s", draws=400)
     store(lambda table: 2 * table.sort_values("value"))
     for table, array in zip(tables, arrays, strict=True):
-        table.sort_values("value", inplace=True)
+        table.iloc[:] = table.sort_values("value").to_numpy()
         array.sort(0)
     for costs in (BY_VALUE, stakes):
         pd.testing.assert_frame_equal(post.compare(costs), twin.compare(costs))

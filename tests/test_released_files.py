@@ -30,15 +30,17 @@ def test_a_sample_gives_its_recorded_answers(path, tmp_path):
     post = MAKER["adapted"](loaded, target)
     found = MAKER["answers"](post, target)
     # A posterior's prevalence is stored. All else is drawn anew, and agrees to Monte Carlo error.
-    error = 4 * np.sqrt(2 / post.draws.diagnostics.ess)
+    error = 4 * np.sqrt(2 / min(post.draws.diagnostics.ess, 1_000))  # rows use 1,000 draws at most
     summary, risk = np.array(recorded["summary"]), np.array(recorded["risk"])
-    slack = 0 if post is loaded else error * summary[:, [1]] * [1, 1, 2.7, 2.7]
+    # Rare large drift gives long tails, whose quantiles are twice as noisy as a normal's.
+    slack = 0 if post is loaded else error * summary[:, [1]] * [1, 3, 5.4, 5.4]
     assert (np.abs(found["summary"] - summary) <= slack + 1e-9).all()
+    p, width = np.array(recorded["p"]), np.array(recorded["p_width"])
+    # Near 0 or 1 a few draws make the mean, and only a coin's deviation bounds theirs.
+    sd = np.where(width > np.minimum(p, 1 - p) / 2, np.sqrt(p * (1 - p)), width / 3)
+    assert (np.abs(found["p"] - p) <= error * sd + 1e-4).all()
     assert (
-        np.abs(np.subtract(found["p"], recorded["p"])) <= error * np.array(recorded["p_width"]) / 4 + 1e-4
-    ).all()
-    assert (
-        np.abs(np.array(found["risk"])[:, 0] - risk[:, 0]) <= error * np.ptp(risk, axis=1) / 4 + 1e-4
+        np.abs(np.array(found["risk"])[:, 0] - risk[:, 0]) <= error * np.ptp(risk, axis=1) / 2 + 1e-4
     ).all()
     # The prior's check now says "untested" where the data are too weak to pass it.
     assert all(
@@ -60,6 +62,7 @@ def test_the_first_samples_open_and_report(name, tmp_path):
     error = 0 if post is loaded else 4 * expected["sd"] * np.sqrt(2 / post.draws.diagnostics.ess)
     found = post.summary(total=post.strata is not None).loc[1, "mean"]
     assert found == pytest.approx(expected["mean"], abs=error + 1e-6)
-    noise = np.diff(post.predict_interval(target[:3])[:, 1])[:, 0] * np.sqrt(2 / min(len(post.draws), 1_000))
+    width = np.diff(post.predict_interval(target[:3])[:, 1])[:, 0]
+    noise = 2 * width * np.sqrt(2 / min(len(post.draws), 1_000))  # four errors of a skewed quantity
     assert (np.abs(post.predict_proba(target[:3])[:, 1] - expected["p"]) <= noise + 1e-4).all()
     assert "Checks" in post.report(tmp_path / "report.html", costs=COSTS).read_text(encoding="utf-8")

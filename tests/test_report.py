@@ -162,7 +162,7 @@ def test_counts_alone(report):
 
 
 def test_a_failed_check_leads(report):
-    useless = bs.ScoreModel().fit(SOURCE[["value"]], SOURCE.y).adapt(TARGET[:500], draws=200)
+    useless = bs.ScoreModel().fit(np.arange(400) // 2, np.arange(400) % 2).adapt(np.arange(200), draws=200)
     page = report(useless, costs=COSTS)
     assert "Do not rely on this" in page.first_screen
     assert all(c.message in page.first_screen for c in useless.checks if c.passed is False)

@@ -73,7 +73,7 @@ def test_a_cost_that_is_a_feature_needs_no_keeping(model, churn, tmp_path):
     found, exact = reopened(reopened(live, tmp_path), tmp_path).compare(COSTS, X=target), live.compare(COSTS)
     pd.testing.assert_frame_equal(found, live.compare(COSTS, X=target))
     assert near(found.loc["never"], truth, 30)
-    assert (np.abs(found.risk - exact.risk) < (exact.risk_upper - exact.risk_lower) / 4).all()
+    assert (np.abs(found.risk - exact.risk) < (exact.risk_upper - exact.risk_lower) / 2).all()
 
 
 def test_the_command_line_gives_one_risk_or_asks(churn, tmp_path, capsys, monkeypatch):

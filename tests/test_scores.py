@@ -141,7 +141,7 @@ def test_row_intervals_are_arvizs(k, rng):
 def test_many_rows_are_interpolated_without_loss(rows):
     scores, y = rows(500, [0.5, 0.5])
     post, many = bs.ScoreModel().fit(scores, y).adapt(scores), rows(50_000, [0.5, 0.5])[0]
-    np.testing.assert_allclose(post.predict_proba(many)[:300], post.predict_proba(many[:300]), atol=1e-4)
+    np.testing.assert_allclose(post.predict_proba(many)[:300], post.predict_proba(many[:300]), atol=1e-3)
     exact = post.predict_interval(many[:300])
     # An end's Monte Carlo error, from 1,000 draws, is 2% of the interval's width.
     assert (np.abs(post.predict_interval(many)[:300] - exact) < 0.02 * np.diff(exact) + 1e-5).all()

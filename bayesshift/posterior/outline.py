@@ -10,33 +10,36 @@ from bayesshift.inference.source import Source
 
 MOST_BINS, BIN_ROWS = 16, 5
 GROWTH = 1.25  # from one band's edge to the next
+BENDS = np.linspace(-3, 3, 24)  # of exp(bend · z), the shapes that a bin may take
 
 
 def outline(source: Source, values: np.ndarray) -> np.ndarray:
-    """The mean and deviation in each bin, then each band's mean and its rank correlation with the score."""
+    """Each bin's mean, deviation and skew, then each band's mean and rank correlation with the score."""
     band, weights, score = _bands(source)
     position = _position(band, values, weights)
     cell, count = _cells(band, position)
-    mass = np.bincount(cell, weights, count) + 1e-300
-    mean = np.bincount(cell, weights * values, count) / mass
-    sd = np.sqrt(np.bincount(cell, weights * (values - mean[cell]) ** 2, count) / mass)
-    mean = mean[np.maximum.accumulate(np.arange(count) * (mass > 1e-299))]  # a heavy row may span bins
+    mean, sd, skew = _moments(cell, values, weights, count)
+    filled = np.bincount(cell, minlength=count) > 0  # a heavy row may span bins
+    mean = mean[np.maximum.accumulate(np.arange(count) * filled)]
     level, tie = (_means(band, part, weights) for part in (values, 12 * (position - 0.5) * (score - 0.5)))
-    return np.concatenate([mean, sd, level, tie]).astype(np.float32)
+    return np.concatenate([mean, sd, skew, level, tie]).astype(np.float32)
 
 
 def filled_in(source: Source, stored: np.ndarray) -> np.ndarray:
     """Values (n,) for the source's rows that have this outline."""
     band, weights, score = _bands(source)
     bins, bands = np.split(stored.astype(float), [-2 * (band.max() + 1)])
-    (mean, sd), (level, tie) = bins.reshape(2, -1), bands.reshape(2, -1)
+    (mean, sd, skew), (level, tie) = bins.reshape(3, -1), bands.reshape(2, -1)
     tie, noise = np.clip(tie, -1, 1)[band], np.random.default_rng(0).standard_normal(len(band))
     position = _position(band, tie * ndtri(score) + np.sqrt(1 - tie**2) * noise, weights)
     cell = _cells(band, position)[0]
-    # Lognormal within a bin, so that costs keep their sign and their skew.
-    spread = np.sqrt(np.log1p(np.minimum(sd / (np.abs(mean) + 1e-300), 10) ** 2))
-    factor = np.exp(spread[cell] * ndtri(_position(cell, position, weights)))
-    values = mean[cell] * factor / _means(cell, factor, weights)[cell]
+    z = ndtri(_position(cell, position, weights))
+    # One large cost among small ones is acted on and the rest are not, so a bin's skew moves the risk.
+    skews = [_moments(cell, np.exp(bend * z) / bend, weights, len(mean))[2] for bend in BENDS]
+    bend = BENDS[np.abs(skews - skew).argmin(0)][cell]
+    centre, spread, _ = _moments(cell, shape := np.exp(bend * z) / bend, weights, len(mean))
+    values = mean[cell] + sd[cell] * (shape - centre[cell]) / (spread[cell] + 1e-12)
+    values = np.maximum(values, 0) if mean.min() >= 0 else values
     return values + (level - _means(band, values, weights))[band]
 
 
@@ -64,6 +67,15 @@ def _position(group: np.ndarray, key: np.ndarray, weights: np.ndarray) -> np.nda
     order, total, position = np.lexsort((key, group)), np.bincount(group, weights), np.empty(len(key))
     position[order] = weights[order].cumsum() - weights[order] / 2
     return np.clip((position - (total.cumsum() - total)[group]) / total[group], 1e-9, 1 - 1e-9)
+
+
+def _moments(cell: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    weights = weights / np.bincount(cell, weights)[cell]
+    mean = np.bincount(cell, weights * values, count)
+    gaps = values - mean[cell]
+    sd = np.sqrt(np.bincount(cell, weights * gaps * gaps, count))
+    gaps /= sd[cell] + 1e-300
+    return mean, sd, np.bincount(cell, weights * gaps * gaps * gaps, count)
 
 
 def _means(group: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
