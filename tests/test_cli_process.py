@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from bayesshift import __version__
-from bayesshift.cli import main
 
 SCORED = ["estimate", "rows.csv", "rows.csv", "--label", "y", "--score", "x", "--positive", "да"]
 
@@ -67,7 +66,9 @@ def test_a_closed_pipe_is_quiet():
 
 
 def test_saved_trees_open_in_a_process_that_never_fitted_any():
-    assert main(["fit", "rows.csv", "--label", "y", "--model", "trees", "--save", "model.nc"]) == 0
+    assert (
+        command("fit", "rows.csv", "--label", "y", "--model", "trees", "--save", "model.nc").returncode == 0
+    )
     live = command("estimate", "rows.csv", "rows.csv", "--label", "y", "--model", "trees", "--json")
     done = command("adapt", "model.nc", "rows.csv", "--json", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0 and "sklearn" not in imported(done)

@@ -175,7 +175,7 @@ def test_survey_weights_move_the_means_and_have_no_scale():
     weights = np.exp(X[:, 1] / 2)
     means = [
         bs.GaussianModel().fit(X, y, weights=w).adapt(draws=400).idata["posterior"]["class_mean"]
-        for w in (weights, 1e6 * weights)
+        for w in (weights, 2**20 * weights)
     ]
     np.testing.assert_allclose(*means, atol=1e-6)
     assert means[0][..., 0, 1].mean() == pytest.approx(

@@ -17,6 +17,7 @@ from bayesshift.io.records import record
 ADVICE = "use held-out or cross-validated scores"
 PLAIN = 3.5  # standard errors of doubt
 TIMID = 1.5  # the calibration slope from which probabilities are right more often than they claim
+VOTES = 4.0  # a forest's slope on its own rows, each of which most of its trees have learnt by heart
 FLAWLESS = 500  # rows for each error
 LEAST_ROWS = 100
 
@@ -63,7 +64,8 @@ class Overfit:
             return (cls(names, 1.5),)
         # Held-out scores under drift are surer than the target's too, so that alone must not stop them.
         flawless = (p.argmax(1) != labels.y).sum() <= len(p) // FLAWLESS
-        return (cls(names, PLAIN),) * bool(flawless or (imbalance < 0.6 and slope >= 2))
+        votes = slope >= VOTES and np.ptp(p[:, 0]) > 0.8  # scores squeezed towards a half are steep too
+        return (cls(names, PLAIN),) * bool(flawless or votes or (imbalance < 0.6 and slope >= 2))
 
     def confront(self, source: Source, target: Batch) -> None:
         if _added_doubt(source, target.log_ratio, target.weight, target.rows.sum()) >= self.bar:
