@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from bayesshift.backtesting import backtest as backtest
     from bayesshift.errors import InputError as InputError
     from bayesshift.estimation import estimate as estimate
     from bayesshift.estimation import fit as fit
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from bayesshift.models.gaussian import GaussianModel as GaussianModel
     from bayesshift.models.score import ScoreModel as ScoreModel
     from bayesshift.posterior.core import Posterior as Posterior
+    from bayesshift.sampling.routes import sample as sample
 
 # Names load on first use, so that `bayesshift --help` imports no numerical library.
 _HOMES = {
@@ -37,11 +39,13 @@ _HOMES = {
     "Prior": "inference.prior",
     "ScoreModel": "models.score",
     "ShiftClassifier": "estimator",
+    "backtest": "backtesting",
     "correct": "formulas.correction",
     "em": "formulas.em",
     "estimate": "estimation",
     "fit": "estimation",
     "load": "loading",
+    "sample": "sampling.routes",
     "true_prevalence": "models.counts",
 }
 __all__ = list(_HOMES)

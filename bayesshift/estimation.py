@@ -11,6 +11,7 @@ from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.inference.features import is_attached
 from bayesshift.inference.prior import Prior
+from bayesshift.inference.sums import read_periods
 from bayesshift.io.frames import Part
 from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
@@ -21,7 +22,13 @@ from bayesshift.models.beta import BetaModel
 from bayesshift.models.choice import Chooser
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.models.confusion import ConfusionModel
-from bayesshift.models.one_table import adapt_within, group_by_stratum, selection_weights
+from bayesshift.models.one_table import (
+    adapt_over_time,
+    adapt_within,
+    counted_periods,
+    group_by_stratum,
+    selection_weights,
+)
 from bayesshift.models.score import ScoreModel
 from bayesshift.models.wrapped import named_columns
 from bayesshift.posterior.core import Posterior
@@ -50,6 +57,7 @@ def fit(
     exclude: Names = (),
     positive: Any = None,
     groups: Any = None,
+    time: Any = None,
     weights: Any = None,
     prior: Prior | None = None,
     trained_prevalence: Any = None,
@@ -58,13 +66,14 @@ def fit(
     encoding: str | None = None,
 ) -> Model:
     """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
-    table = _open(_in_memory(source), encoding, label, groups, *_names(exclude), *_names(result))
+    table = _open(_in_memory(source), encoding, label, groups, time, *_names(exclude), *_names(result))
     check_encoding(encoding, table)
     options = {"label": label, "score": score, "result": result, "model": model, "features": features}
     options |= {
         "exclude": exclude,
         "positive": positive,
         "groups": groups,
+        "time": time,
         "weights": weights,
         "prior": prior,
     }
@@ -83,6 +92,7 @@ def _fit(
     exclude: Any,
     positive: Any,
     groups: Any,
+    time: Any,
     weights: Any,
     prior: Any,
     trained_prevalence: Any,
@@ -92,7 +102,7 @@ def _fit(
     roles = {"y": find_column(table, label)}
     roles |= {
         role: find_column(table, name)
-        for role, name in (("groups", groups), ("weights", weights))
+        for role, name in (("groups", groups), ("time", time), ("weights", weights))
         if isinstance(name, str)
     }
     if score is not None and result is not None:
@@ -121,7 +131,7 @@ def _fit(
             "name the columns to use with features=."
         )
     frame = table.frame([*roles.values(), *used])
-    arguments = {"groups": groups, "weights": weights} | roles
+    arguments = {"groups": groups, "time": time, "weights": weights} | roles
     if not isinstance(roles["y"], str):  # to `Model.fit`, only text is a column's name
         arguments["y"] = frame.pop(roles["y"])
     if kind and named:
@@ -166,6 +176,7 @@ def estimate(
     exclude: Names = (),
     positive: Any = None,
     groups: Any = None,
+    time: Any = None,
     weights: str | None = None,
     prior: Prior | None = None,
     trained_prevalence: Any = None,
@@ -179,6 +190,7 @@ def estimate(
     drift: float | None = None,
     draws: int | None = None,
     seed: int = 0,
+    sampler: str | None = None,
     confirm: Any = (),
     encoding: str | None = None,
 ) -> Posterior:
@@ -198,6 +210,8 @@ def estimate(
     features, exclude : list of str, optional
         The columns to learn from (beside scores or results, to watch for drift), or to leave out. By
         default all are learnt from but IDs, dates and notes.
+    time : str, optional
+        A column of periods. In one table, the labelled periods are the history, and every period is reported.
     weights : str, optional
         A column of survey weights, in either table or both.
 
@@ -207,7 +221,7 @@ def estimate(
         raise InputError("weights= names a column here; add the weights to the table that they belong to.")
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
-    roles = [name for name in (by, labels) if isinstance(name, str)]
+    roles = [name for name in (by, labels, time) if isinstance(name, str)]
     text = [label, *roles, *_names(exclude), *_names(result)]
     table = _open(_in_memory(source), encoding, groups, *text)
     other = None if target is None else _open(target, encoding, *text)
@@ -225,16 +239,20 @@ def estimate(
         "confirm": confirm,
     }
     fitting |= {"positive": positive, "prior": prior, "trained_prevalence": trained_prevalence}
-    fitting |= {"exclude": [*_names(exclude), *(roles if features is None else [])], "groups": groups}
+    fitting |= {
+        "exclude": [*_names(exclude), *(name for name in roles if features is None and name != time)],
+        "groups": groups,
+        "time": time,
+    }
     fitting["weights"] = weights if has_columns(table, _names(weights)) else None
     adapting = {"by": by, "ordered": ordered, "population": population, "audit": audit, "method": method}
-    adapting |= {"drift": drift, "draws": draws, "seed": seed}
+    adapting |= {"drift": drift, "draws": draws, "seed": seed, "sampler": sampler}
     if other is None and prevalence is None:
         if labels is not None:
             raise InputError("In one table the labelled rows are the audits; leave out labels=.")
-        table, columns = attach(table, by=by, groups=groups)
-        adapting["by"], fitting["groups"] = columns.get("by"), columns.get("groups")
-        return _one_table(table, fitting, adapting | {"weights": weights})
+        table, columns = attach(table, by=by, groups=groups, time=time)
+        adapting["by"], fitting["groups"], fitting["time"] = map(columns.get, ("by", "groups", "time"))
+        return (_one_table if time is None else _over_time)(table, fitting, adapting | {"weights": weights})
     if audit is not None and labels is None and other is not None:
         labels = label
     own_weights = weights if other is not None and has_columns(other, _names(weights)) else None
@@ -244,6 +262,8 @@ def estimate(
             fitted.fit_.evidence.columns(other)
         except InputError as error:
             raise InputError(f"{error} If only the source has it, name it in exclude=.") from None
+    if other is not None and is_attached(time) and time in other.columns:
+        adapting["time"] = time
     return fitted.adapt(other, prevalence=prevalence, labels=labels, weights=own_weights, **adapting)
 
 
@@ -266,6 +286,18 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
     if by is not None and fitting["groups"] is None:
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
+
+
+def _over_time(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) -> Posterior:
+    frame, label, time = table.frame(), find_column(table, fitting["label"]), fitting["time"]
+    labelled, period = read_labels(frame[label])[1] >= 0, read_periods(table, frame, time)[1]
+    if not labelled.any() or (counted := counted_periods(period, labelled)).all():
+        raise InputError(
+            f"{'Every' if labelled.any() else 'No'} period of {table.name} has its labels; give labelled "
+            "periods and then some with blank labels. To test on labelled periods alone, run a backtest."
+        )
+    model = _fit(Part(table, frame, labelled & counted[period]), None, **fitting)
+    return adapt_over_time(model, Part(table, frame), counted, label, time, **adapting)
 
 
 def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, method: str) -> Model:

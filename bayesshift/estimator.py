@@ -65,6 +65,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         y: Any,
         *,
         groups: Any = None,
+        time: Any = None,
         weights: Any = None,
         sample_weight: Any = None,
         positive: Any = None,
@@ -87,7 +88,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise InputError(f"y holds only one class, {listing(classes)}; give rows of at least two.")
         model = ClassifierModel(self.estimator, prior=self.prior)
-        model.fit(X, y, groups=groups, weights=weights, positive=positive, confirm=confirm)
+        model.fit(X, y, groups=groups, time=time, weights=weights, positive=positive, confirm=confirm)
         if len(model.classes_) != len(classes):
             raise InputError(f"The classes {listing(classes)} spell one name in two ways; spell it one way.")
         self.classes_, self.model_ = classes, model

@@ -1,7 +1,6 @@
 """Cut source and target samples with a known truth from labelled tables, and score intervals on them.
 
-A table is a Parquet file of numeric features and a ``label`` column. Naturally grouped tables also have a
-``group`` column.
+A table is a Parquet file of numeric features and a ``label`` column.
 """
 
 import zlib
@@ -60,8 +59,6 @@ class Case:
         The truth: the prevalence in the population that the target came from.
     X_train, y_train : ndarray or None
         Further rows, only for training the classifier of `classifier_scores`. Drawn cases have them.
-    groups_source : ndarray of shape (source rows,) or None
-        Natural cases have it.
     """
 
     X_source: np.ndarray
@@ -72,7 +69,6 @@ class Case:
     prevalence: np.ndarray
     X_train: np.ndarray | None = None
     y_train: np.ndarray | None = None
-    groups_source: np.ndarray | None = None
 
     @property
     def batch_prevalence(self) -> np.ndarray:
@@ -132,29 +128,6 @@ def draw_case(name: str, table: pd.DataFrame, regime: str, index: int) -> Case:
     ]
     train, source, target = (rng.permutation(np.concatenate(rows)) for rows in zip(*parts, strict=True))
     return Case(X[source], y[source], X[target], y[target], classes, prevalence, X[train], y[train])
-
-
-def natural_cases(name: str, table: pd.DataFrame, max_source: int = 4_000) -> dict[str, Case]:
-    """Leave out each group in turn, and return the cases by that group's name.
-
-    The target is the whole group and the truth is its share of each class. The source is the other groups,
-    each cut at random to an equal part of `max_source` rows.
-    """
-    X, y = _arrays(table)
-    classes = np.unique(y)
-    groups = table["group"].to_numpy(dtype=str)
-    rows = {str(group): np.flatnonzero(groups == group) for group in np.unique(groups)}
-    cap = max_source // (len(rows) - 1)
-    cases = {}
-    for held_out, target in rows.items():
-        rng = _generator(name, held_out)
-        kept = [rng.permutation(members)[:cap] for group, members in rows.items() if group != held_out]
-        source = rng.permutation(np.concatenate(kept))
-        truth = _shares(y[target], classes)
-        cases[held_out] = Case(
-            X[source], y[source], X[target], y[target], classes, truth, groups_source=groups[source]
-        )
-    return cases
 
 
 def unused_rows(table: pd.DataFrame, case: Case, most: int) -> tuple[np.ndarray, np.ndarray]:

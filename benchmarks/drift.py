@@ -1,6 +1,6 @@
-"""Do the intervals hold when the classes themselves move?
+"""Do the intervals hold when simulated classes move? The source's sites are balanced.
 
-python benchmarks/drift.py NATURAL_FOLDER [--suite natural|simulated|strata]
+python benchmarks/drift.py [--suite simulated|strata]
 """
 
 import argparse
@@ -39,19 +39,6 @@ def compare(source, target, groups, y_target, truth, rng, repeats=1, **options):
     return pd.DataFrame(rows).groupby("method", sort=False).mean().reset_index()
 
 
-def natural(folder):
-    """Leave out one group at a time. Audits are drawn ten times for each group."""
-    rng, parts = np.random.default_rng(0), []
-    for name, table in cases.load_tables(folder).items():
-        for case in cases.natural_cases(name, table).values():
-            part = compare(
-                *case.frames(), case.groups_source, case.y_target, case.prevalence, rng, repeats=10
-            )
-            parts.append(part.assign(table=name))
-    for by in ("method", ["table", "method"]):
-        cases.show(cases.summarise(pd.concat(parts), by))
-
-
 # Each takes normal features (n, 8) whose classes differ by 2 on the first, and moves one site's rows.
 KINDS = {
     "none": lambda x, y, rng: x,
@@ -67,7 +54,7 @@ KINDS = {
 }
 
 
-def simulated(_, repeats=60):
+def simulated(repeats=60):
     """Six source sites of 200 rows and a target site of 1,000, each moved in the same kind of way."""
     parts = []
     for (kind, move), index in itertools.product(KINDS.items(), range(repeats)):
@@ -90,7 +77,7 @@ def simulated(_, repeats=60):
         cases.show(means[metric].unstack(sort=False))
 
 
-def strata(_, repeats=30):
+def strata(repeats=30):
     """Thirty strata of 20 to 500 rows: together, smoothed over time, and each on its own."""
     shapes = {
         "alike": lambda rng: rng.beta(60, 140, 30),
@@ -134,11 +121,10 @@ def strata(_, repeats=30):
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (natural, simulated, strata)}
+    suites = {suite.__name__: suite for suite in (simulated, strata)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="Parquet tables with label and group columns")
     parser.add_argument("--suite", choices=suites, nargs="+", default=list(suites))
     arguments = parser.parse_args()
     for suite in arguments.suite:
         print(f"## {suite}: {suites[suite].__doc__}\n")
-        suites[suite](arguments.folder)
+        suites[suite]()

@@ -14,9 +14,9 @@ import pandas as pd
 from scipy import special, stats
 
 import bayesshift as bs
-from bayesshift.inference import nuts
-from bayesshift.inference.backend import pm
 from bayesshift.io.progress import track
+from bayesshift.sampling import nuts
+from bayesshift.sampling.backend import pm
 
 SETTINGS = {"joint": {"method": "joint"}, "moments, drift=0": {"drift": 0}, "moments": {}}
 

@@ -1,6 +1,6 @@
 """Run bayesshift and QuaPy's interval methods on the same cases, and print Markdown tables.
 
-    python benchmarks/peers.py TABULAR_FOLDER NATURAL_FOLDER
+    python benchmarks/peers.py TABULAR_FOLDER
     python benchmarks/peers.py --timing
 
 The peers run in their own environment. Their results are kept in benchmarks/.work under a hash of the peer's
@@ -17,7 +17,7 @@ import subprocess
 import sys
 import timeit
 import venv
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -41,7 +41,6 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX
 SUITES = {
     "scores": "Identical scores, pure shift",
     "features": "Raw features, default classifiers",
-    "natural": "Natural groups",
 }
 
 NOTES = """\
@@ -112,8 +111,8 @@ class Problem:
         return n_classes <= PEERS[peer].max_classes and self.quarter < quarters
 
 
-def make_problems(tabular: Path, natural: Path) -> list[Problem]:
-    """Build every case of the three suites."""
+def make_problems(tabular: Path) -> list[Problem]:
+    """Build every case of the two suites."""
     problems = []
     for t, (name, table) in enumerate(cases.load_tables(tabular).items()):
         for r, regime in enumerate(cases.REGIMES):
@@ -124,10 +123,6 @@ def make_problems(tabular: Path, natural: Path) -> list[Problem]:
             for i in range(2):
                 case = cases.draw_case(name, table, regime, len(cases.CLASSIFIERS) + i)
                 problems.append(Problem("features", name, regime, (t + r + 2 * i) % 4, case))
-    for name, table in cases.load_tables(natural).items():
-        problems += [
-            Problem("natural", name, "natural", 0, case) for case in cases.natural_cases(name, table).values()
-        ]
     return problems
 
 
@@ -147,13 +142,13 @@ def call(*command: str | Path) -> str:
     return subprocess.check_output(command, env=os.environ | ONE_THREAD, text=True)
 
 
-def run_peers(problems: list[Problem], worker: Callable[..., str]) -> None:
+def run_peers(problems: list[Problem], worker: Callable[..., str], peers: Iterable[str] = PEERS) -> None:
     """Fill in the peers' missing results: quick peers first, and a quarter of the cases at a time."""
     for folder in ("problems", "results"):
         (WORK / folder).mkdir(exist_ok=True)
     jobs = [
         (peer, problem)
-        for peer in PEERS
+        for peer in peers
         for problem in problems
         if problem.is_for(peer) and not problem.result_file(peer).exists()
     ]
@@ -179,12 +174,7 @@ def run_bayesshift(problem: Problem) -> dict[str, "bs.Posterior"]:
         source, target = problem.scores
         model = bs.ScoreModel().fit(source, case.y_source)
         return {"bayesshift": model.adapt(target), "bayesshift, drift=0": model.adapt(target, drift=0)}
-    source, target = case.frames()
-    posteriors = {"bayesshift": bs.estimate(source, target, label="label")}
-    if case.groups_source is not None:
-        grouped = source.assign(group=case.groups_source)
-        posteriors["bayesshift, groups"] = bs.estimate(grouped, target, label="label", groups="group")
-    return posteriors
+    return {"bayesshift": bs.estimate(*case.frames(), label="label")}
 
 
 def collect(problems: list[Problem]) -> pd.DataFrame:
@@ -272,9 +262,6 @@ def print_report(results: pd.DataFrame) -> None:
     for suite, part in results.groupby("suite", sort=False):
         print(f"## {SUITES[suite]}\n")
         print_methods("All tables", part)
-        if suite == "natural":
-            print_parts(part, ["table"])
-            continue
         for half, names in cases.halves(list(part.table.unique())).items():
             if names:
                 print_methods(f"The {half} half: {', '.join(names)}", part[part.table.isin(names)])
@@ -284,7 +271,7 @@ def print_report(results: pd.DataFrame) -> None:
 
 def plot(results: pd.DataFrame) -> None:
     """Draw each method's interval score against the default's, with its coverage, one panel a suite."""
-    figure = Figure(figsize=(14, 4), layout="constrained")
+    figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, (suite, title) in zip(figure.subplots(1, len(SUITES)), SUITES.items(), strict=True):
         part = results[results.suite == suite]
         ours, peers = methods(part)
@@ -387,7 +374,6 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tabular", type=Path, nargs="?", help="folder of Parquet tables with a label column")
-    parser.add_argument("natural", type=Path, nargs="?", help="folder of such tables with a group column too")
     parser.add_argument("--peer-python", type=Path, help="a Python that has peer-requirements.txt installed")
     parser.add_argument("--suite", choices=SUITES, help="run one suite, and draw no plot")
     mode = parser.add_mutually_exclusive_group()
@@ -395,8 +381,8 @@ def main() -> None:
     mode.add_argument("--cached-only", action="store_true", help="compare with stored results; run no peer")
     mode.add_argument("--timing", action="store_true", help="time simulated cases instead; nothing is stored")
     args = parser.parse_args()
-    if not (args.timing or args.natural):
-        parser.error("give both folders, or --timing")
+    if not (args.timing or args.tabular):
+        parser.error("give the folder, or --timing")
 
     def worker(*arguments: str | Path) -> str:
         return call(args.peer_python or build_environment(), HERE / "quapy_worker.py", *arguments)
@@ -411,7 +397,7 @@ def main() -> None:
             timing(worker, np.random.default_rng(0))
         return
 
-    problems = [p for p in make_problems(args.tabular, args.natural) if args.suite in (None, p.suite)]
+    problems = [p for p in make_problems(args.tabular) if args.suite in (None, p.suite)]
     if not args.cached_only:
         run_peers(problems, worker)
     runs = [p.result_file(peer).exists() for p in problems for peer in PEERS if p.is_for(peer)]

@@ -191,11 +191,11 @@ def test_mistakes_are_named(model, mistake, message):
         mistake(model)
 
 
-def test_the_default_path_does_not_import_pymc():
+def test_the_default_path_compiles_nothing():
     code = (
         "import sys, bayesshift as bs; p, y = bs.BetaFamily(1, 2).sample(200);"
         "post = bs.BetaModel().fit(p, y).adapt(p); post.checks, post.predict_proba(p);"
-        "sys.exit(any(name in sys.modules for name in ('pymc', 'scipy.stats')))"
+        "sys.exit('pytensor.link.numba.dispatch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
@@ -203,7 +203,7 @@ def test_the_default_path_does_not_import_pymc():
 def test_the_default_draws_match_pm_sample():
     import arviz as az
 
-    from bayesshift.inference.backend import pm
+    from bayesshift.sampling.backend import pm
 
     # Few rows, rounded zeros and firm priors take the posterior far from its Laplace approximation.
     model = bs.BetaModel(concentration=(0.3, 30), prior=bs.Prior(source_prevalence=[3, 1]))

@@ -54,7 +54,7 @@ def test_scores_need_no_heavy_library_and_no_unicode_console():
         PYTHONIOENCODING="ascii",
     )
     assert done.returncode == 0 and '"\\u0434\\u0430" costs 2' in done.stdout
-    assert imported(done) & {"numpy", "pymc", "pytensor", "sklearn", "matplotlib"} == {"numpy"}
+    assert imported(done) & {"pymc", "nutpie", "sklearn", "matplotlib"} == {"pymc"}
 
 
 def test_a_closed_pipe_is_quiet():

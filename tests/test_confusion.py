@@ -125,11 +125,11 @@ def test_the_default_path_imports_no_sampler():
 
 def test_rows_counts_and_stated_rates_agree(model):
     rates = {"sensitivity": "80/100", "specificity": stats.beta(91, b=11)}
-    post = model.adapt(TARGET)
+    post = model.adapt(TARGET, drift=0)
     for other in (
         bs.true_prevalence(380, 1000, **rates, seed=1),
         bs.ConfusionModel.from_rates(**rates).adapt(np.array(TARGET, bool), seed=2),
-        model.adapt(TARGET, weights=np.full(1000, 7.0)),
+        model.adapt(TARGET, weights=np.full(1000, 7.0), drift=0),
     ):
         assert_same(other.draws.prevalence, other.draws.diagnostics.ess / 2, post.draws.prevalence)
         assert other.summary().loc[1, "naive"] == pytest.approx(0.38)
@@ -142,7 +142,7 @@ def test_the_batch_share_of_a_perfect_test_is_its_count():
 
 
 def test_rows_and_risk_come_from_the_same_draws(model):
-    post = model.adapt(TARGET, draws=1000)
+    post = model.adapt(TARGET, drift=0, draws=1000)
     found, spared = (post.idata.posterior[name].values.ravel() for name in ("sensitivity", "specificity"))
     hits, alarms = draws(post) * found, (1 - draws(post)) * (1 - spared)
     assert post.predict_proba([1])[0, 1] == pytest.approx((hits / (hits + alarms)).mean())
@@ -186,7 +186,7 @@ def test_several_columns_count_as_their_combination():
 
 
 def test_a_result_that_only_the_target_gives_is_counted(model):
-    few, many = (model.adapt(TARGET + [7] * n) for n in (2, 300))
+    few, many = (model.adapt(TARGET + [7] * n, drift=0) for n in (2, 300))
     assert few.problem.summary.rows == 1002
     assert few.idata.posterior["result"].values.tolist() == ["0", "1", "(other)"]
     np.testing.assert_allclose(few.batch_prevalence * 1002, (few.batch_prevalence * 1002).round())
@@ -196,7 +196,7 @@ def test_a_result_that_only_the_target_gives_is_counted(model):
 def test_many_rows_are_merged_without_loss(model):
     target = np.tile(TARGET, 50)
     post, counted = (
-        model.adapt(target),
+        model.adapt(target, drift=0),
         bs.true_prevalence(19_000, 50_000, sensitivity="80/100", specificity="90/100"),
     )
     assert post.summary().loc[1, "naive"] == pytest.approx(0.38)
@@ -214,9 +214,9 @@ def test_intervals_hold_with_many_results_and_few_labels(rng, covers):
 
 
 def test_chains_that_do_not_agree_give_way_to_the_moments(model, monkeypatch):
-    exact = model.adapt(TARGET)
+    exact = model.adapt(TARGET, drift=0)
     monkeypatch.setattr("bayesshift.inference.multinomial.LEAST_ESS", np.inf)
-    post = model.adapt(TARGET)
+    post = model.adapt(TARGET, drift=0)
     assert post.draws.diagnostics.route != exact.draws.diagnostics.route == ROUTE
     assert_same(post.draws.prevalence, post.draws.diagnostics.ess / 2, exact.draws.prevalence)
 

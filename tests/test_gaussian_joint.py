@@ -6,8 +6,8 @@ import xarray as xr
 from scipy import special, stats
 
 import bayesshift as bs
-from bayesshift.inference import nuts
-from bayesshift.inference.backend import pm
+from bayesshift.sampling import nuts
+from bayesshift.sampling.backend import pm
 
 
 def line(n, share, seed):

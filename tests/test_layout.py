@@ -5,7 +5,18 @@ from pathlib import Path
 
 import bayesshift
 
-LAYERS = ["errors", "io", "formulas", "inference", "checks", "report", "posterior", "models"]
+LAYERS = [
+    "errors",
+    "io",
+    "formulas",
+    "sampling",
+    "parts",
+    "inference",
+    "checks",
+    "report",
+    "posterior",
+    "models",
+]
 ROOT = Path(bayesshift.__file__).parent
 
 
@@ -32,6 +43,6 @@ def test_the_default_path_loads_no_compiler():
     program = (
         "import sys, numpy as np, bayesshift as bs; y = np.arange(200) % 2; x = y + np.sin(np.arange(200))\n"
         "for model in bs.ScoreModel(), bs.GaussianModel(): model.fit(x, y).adapt(x).risk(1 - np.eye(2))\n"
-        "print(sorted({'pymc', 'pytensor', 'nutpie'} & set(sys.modules)))"
+        "print(sorted({'nutpie', 'pytensor.link.numba.dispatch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

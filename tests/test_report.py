@@ -96,7 +96,7 @@ def test_the_first_screen_agrees_with_the_posterior(post, report):
     assert page.number("Act on about") == pytest.approx(acts.sum(), rel=0.02)
     assert page.number("a score of about") == pytest.approx(TARGET.score[acts].min(), abs=0.02)
     still = post.without_drift().summary().loc[1]
-    assert f"Assuming no drift {still['mean']:.1%} {still.lower:.1%} to {still.upper:.1%}" in page.text
+    assert f"Pure prior shift {still['mean']:.1%} {still.lower:.1%} to {still.upper:.1%}" in page.text
     assert f"{saving.break_even:.1%}" in page.text and all(c.message in page.text for c in post.checks)
     assert len(page.plots) == 8 and len(page.html.encode()) < 2e6
     assert "script" not in page.tags and not re.search(r'(src|href)="(?!data:)|url\(|@import', page.html)
@@ -111,7 +111,8 @@ def test_options_reach_the_page(post, report):
     page = report(post, costs=COSTS, capacity=150, threshold=1.0, ci_prob=0.8, ci_kind="hdi", title="Calls")
     row = post.summary(ci_prob=0.8, ci_kind="hdi").loc[1]
     assert f"80% interval {row.lower:.1%} to {row.upper:.1%}" in page.text and "95%" not in page.text
-    assert page.text.startswith("Calls") and page.number("Act on about") == 150
+    assert page.text.startswith("Calls") and "Keep your rule" in page.first_screen
+    assert report(post, costs=COSTS, capacity=600, threshold=4.0).number("Act on about") == 600
     # Any rule fills so few places with the same rows, so the saving is against doing nothing.
     assert "same decisions as your threshold" in page.first_screen and "never act" in page.first_screen
     assert "against your threshold" in report(post, costs=COSTS, threshold=0.5).first_screen
@@ -158,7 +159,7 @@ def test_counts_alone(report):
     precision = post.performance(COSTS).loc["precision"]
     assert f"{precision['mean']:.1%} {precision.lower:.1%} to {precision.upper:.1%}" in page.first_screen
     assert "19.1%" in page.first_screen and "Source rate" not in page.text
-    assert report(post, costs=COSTS).number("Act on about") == 142
+    assert "Go on with results as they are" in report(post, costs=COSTS).first_screen
 
 
 def test_a_failed_check_leads(report):
@@ -184,7 +185,7 @@ def test_many_classes_with_none_named_and_no_costs(report, k):
     page, means = report(post), post.summary()["mean"]
     assert f"{means.idxmax()} {percent(means.max())}" in page.first_screen and "No costs" in page.first_screen
     assert all(f"{name} {percent(mean)}" in page.text for name, mean in means.items())
-    assert "Assuming no drift" in page.text and ("normal approximation" in page.text) == (k > 30)
+    assert "Pure prior shift" in page.text and ("normal approximation" in page.text) == (k > 30)
 
 
 def test_a_thousand_strata(model, report):

@@ -40,7 +40,7 @@ def test_two_classes_match_quadrature(labels, rows):
 
 
 def test_the_route_matches_nuts_with_groups_audits_and_three_classes(rows, rng):
-    from bayesshift.inference.backend import pm
+    from bayesshift.sampling.backend import pm
 
     scores, y = rows(900, [1 / 3] * 3)
     groups = rng.integers(5, size=900)

@@ -15,8 +15,18 @@ HARMLESS = 0.002  # large samples reject everything; a misfit that moves the ans
 
 def mixture(problem: Problem, design: Design) -> Check:
     assert problem.summary is not None
-    if failed := _out_of_range(problem, design):
-        return failed
+    found = _out_of_range(problem, design) or _misfit(problem, design)
+    shift = problem.shift
+    if found.passed is False and shift and shift.history and shift.history_moves:
+        message = (
+            "The target is no mere mixture of the source's classes, and nor were its past groups or periods."
+        )
+        return Check("mixture", True, message)
+    return found
+
+
+def _misfit(problem: Problem, design: Design) -> Check:
+    assert problem.summary is not None
     misfits = [misfit for misfit in problem.summary.misfits if misfit.testable]
     if not misfits:
         return Check(
@@ -33,7 +43,7 @@ def mixture(problem: Problem, design: Design) -> Check:
         return Check("mixture", True, message)
     allowed = (
         "which the interval does not allow for"
-        if problem.drift.seen is None
+        if problem.drift.seen is None and problem.shift is None
         else "and the interval is widened for it"
     )
     return Check(

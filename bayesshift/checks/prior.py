@@ -17,6 +17,10 @@ def prior(problem: Problem, draws: Draws) -> Check:
     mean, variance = draws.prevalence.mean(0), draws.prevalence.var(0)
     weight = np.minimum(variance / spread, 0.99)
     pull = np.abs(mean - np.clip((mean - weight * centre) / (1 - weight), 0, 1))
+    if problem.shift and problem.shift.history and problem.shift.natural and problem.alpha is None:
+        return Check(
+            "prior", True, "The prior is learnt from how the prevalence has varied in the source's history."
+        )
     if np.average(weight, weights=mean) > 0.5:
         move = points(max(pull.max(), np.sqrt(variance.max())))
         return Check(

@@ -22,7 +22,7 @@ def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
     same_rows = problem.drift.origin == "same rows"  # then the source has nothing to differ from
     checks: list[Check | None] = [
         None if same_rows else mixture(problem, design),
-        drift(problem, design),
+        drift(problem, draws, design),
         separation(problem, design),
     ]
     if problem.summary.audits:

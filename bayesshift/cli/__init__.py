@@ -11,7 +11,7 @@ from bayesshift.cli.parser import parse
 from bayesshift.cli.wording import as_flags, printable
 from bayesshift.errors import InputError
 
-FAILED, MISTAKE, CHECK_FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+FAILED, MISTAKE, CHECK_FAILED, ALERT, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 4, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,11 +41,11 @@ def _run(words: list[str]) -> int:
     # Whatever a library prints must not mix with the answer.
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-        answer, failed = run(args)
+        answer, failed, alert = run(args)
     print(answer, flush=True)
     if failed and args.strict:
         return _stop(f"--strict: failed checks: {', '.join(failed)}.", CHECK_FAILED)
-    return 0
+    return _stop(f"alert: {alert}", ALERT) if alert else 0
 
 
 def _say(message: str) -> None:

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from bayesshift.checks.check import encoding_note
@@ -24,7 +25,9 @@ from bayesshift.cli.wording import as_flags, printable
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.prior import Prior
+from bayesshift.inference.source import Source
 from bayesshift.io.names import has_columns, name_key
+from bayesshift.io.output import atomic
 from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
 
@@ -36,26 +39,29 @@ SOURCE = (
     "features",
     "positive",
     "groups",
+    "time",
     "weights",
     "trained_prevalence",
     "confirm",
 )
 SAMPLING = ("ordered", "drift", "draws", "seed")
-TARGET = ("labels", "audit", "by", "prevalence", "method", *SAMPLING)
+TARGET = ("labels", "audit", "by", "prevalence", "method", "sampler", *SAMPLING)
 
 
-def run(args: Namespace) -> tuple[str, list[str]]:
-    """Do a command's work. Returns what to print, and the names of the checks that failed."""
+def run(args: Namespace) -> tuple[str, list[str], str]:
+    """Do a command's work. Returns what to print, the names of the checks that failed, and any alert."""
     check_outputs(args)
     if args.command == "demo":
         from bayesshift.cli.demo import demo
 
-        return demo(args.report), []
+        return demo(args.report), [], ""
     costs = read_costs(args)
     check_effects(args, costs)
     check_columns(args, costs)
     if args.command == "fit":
-        return _fit(args), []
+        return _fit(args), [], ""
+    if args.command == "backtest":
+        return _backtest(args, costs), [], ""
     post = {"estimate": _estimate, "adapt": _adapt, "report": _report, "counts": _counts}[args.command](args)
     rules = given(args, "threshold", "capacity") if costs else {}
     if (
@@ -66,7 +72,7 @@ def run(args: Namespace) -> tuple[str, list[str]]:
         rules["X"] = args.target and _target_rows(args)
     answer = describe(post, costs, rules, args) | {"files": _write(post, costs, rules, args)}
     shown = json.dumps(answer, indent=2, allow_nan=False) if args.json else text.render(answer)
-    return shown, [check.name for check in post.checks if check.passed is False]
+    return shown, [check.name for check in post.checks if check.passed is False], text.alert(answer)
 
 
 def _source(args: Namespace) -> dict[str, Any]:
@@ -111,6 +117,16 @@ def _fit(args: Namespace) -> str:
     return "\n\n".join(filter(None, sections))
 
 
+def _backtest(args: Namespace, costs: Costs | None) -> str:
+    from bayesshift.backtesting import backtest
+
+    options = _source(args) | given(args, "drift", "draws", "seed", "ci_prob", "encoding")
+    found = backtest(args.source, costs=costs, **options)
+    if args.json:
+        return json.dumps({str(name): row for name, row in found.to_dict("index").items()}, indent=2)
+    return text.backtest(found)
+
+
 def _load(path: str) -> Any:
     from bayesshift.loading import load
 
@@ -120,7 +136,7 @@ def _load(path: str) -> Any:
 def _adapt(args: Namespace) -> Posterior:
     if args.target is None and args.prevalence is None and args.prior is None:
         raise InputError("There is nothing to adapt to; give TARGET, --prevalence or --prior.")
-    options, model = _target(args) | given(args, "weights", "confirm"), _load(args.saved)
+    options, model = _target(args) | given(args, "weights", "time", "confirm"), _load(args.saved)
     if isinstance(model, Posterior):
         raise InputError(
             f"{args.saved} holds a posterior; show it with `bayesshift report`, or save a model with "
@@ -130,11 +146,17 @@ def _adapt(args: Namespace) -> Posterior:
         model.prior = replace(model.prior, target_prevalence=args.prior)
     if args.target is None or is_settled(args):
         return model.adapt(**options)
-    return model.adapt(_target_rows(args, *model._text_columns(args.target)), **options)
+    return model.adapt(
+        _target_rows(args, *model._text_columns(args.target), *_dated(model.fit_.source)), **options
+    )
 
 
 def _target_rows(args: Namespace, *text: Any) -> Table:
-    return opened(args, args.target, *text, *(args.id or ()), *given(args, "by", "labels").values())
+    return opened(args, args.target, *text, *(args.id or ()), *given(args, "by", "time", "labels").values())
+
+
+def _dated(source: Source) -> list[str]:
+    return [source.calendar.column] if source.calendar and source.calendar.column else []
 
 
 def _report(args: Namespace) -> Posterior:
@@ -157,9 +179,10 @@ def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Na
     ci = given(args, "ci_prob", "ci_kind")
     if args.output is not None:
         acting = given(args, "capacity", "positive") if costs else {}
+        names = [post.problem.strata and post.problem.strata.column, *_dated(post.problem.source)]
+        every = opened(args, args.target or args.source, *filter(None, names), *(args.id or ()))
         post.write(
-            post.inputs.target
-            or _target_rows(args, *filter(None, [post.problem.strata and post.problem.strata.column])),
+            every if post.problem.periods else post.inputs.target or every,
             args.output,
             costs=costs,
             ids=args.id or (),
@@ -169,5 +192,14 @@ def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Na
     if args.save is not None:
         post.save(args.save, **given(args, "keep"))
     if args.report is not None:
-        post.report(args.report, costs=costs, **given(args, "positive"), **rules, **ci)
-    return given(args, "output", "save", "report")
+        post.report(
+            args.report, costs=costs, **given(args, "positive", "positive_name", "currency"), **rules, **ci
+        )
+    if args.chart is not None:
+        strata, plots = post._strata, post.plot
+        plot = plots.prevalence if strata is None else plots.time if strata.ordered else plots.forest
+        with atomic(args.chart) as temporary:
+            plot(**given(args, "positive", "ci_prob")).savefig(
+                temporary, format=Path(args.chart).suffix[1:].lower(), dpi=200
+            )
+    return given(args, "output", "save", "report", "chart")

@@ -34,7 +34,7 @@ def encoding_for(args: Namespace, *paths: str | None) -> str | None:
 def check_outputs(args: Namespace) -> None:
     inputs = [args.source, args.target, args.saved, args.costs, args.population, *(args.counts or ())]
     taken: dict[str, str] = {}
-    for name, path in given(args, "report", "output", "save").items():
+    for name, path in given(args, "report", "output", "save", "chart").items():
         if not path:
             raise InputError(f"--{name} is empty; give a file name.")
         check_writable(path, inputs)
@@ -47,6 +47,8 @@ def check_outputs(args: Namespace) -> None:
     }.items():
         if (path := getattr(args, name)) is not None:
             check(path)
+    if args.chart is not None and Path(args.chart).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"Cannot tell the format of --chart {args.chart}; name a .png, .svg or .pdf file.")
 
 
 def is_settled(args: Namespace) -> bool:
@@ -62,16 +64,29 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
     mistakes = {
         "--encoding is for CSV and JSON Lines files, and there is none here; leave it out.": args.encoding
         and not encoding_for(
-            args, *(path for path in files if path and Path(path).expanduser().suffix and "=" not in path)
+            args,
+            *(
+                path
+                for path in files
+                if path and (Path(path).suffix or Path(path).is_dir()) and "=" not in path
+            ),
         ),
         "--keep names columns for --save; give that too, or leave --keep out.": args.keep and not args.save,
+        "--positive-name and --currency are for --report; give that too, or leave them out.": (
+            args.positive_name or args.currency
+        )
+        and not args.report,
+        "--alert-chance goes with --alert-above; give that too.": args.alert_chance and not args.alert_above,
         "--output writes the target's rows; give them as TARGET.": args.output and _rows(args) is None,
         "--id names columns for --output; give that too, or leave --id out.": (
             args.id and not (args.output or learns)
         ),
         "The columns to use are named already; leave out --exclude.": args.exclude and not learns,
         "--difference compares two strata; name their column with --by.": (
-            args.difference and args.by is None and args.command != "report"
+            args.difference
+            and args.by is None
+            and args.time is None
+            and args.command not in ("report", "adapt")
         ),
         "--prevalence is known and --prior is a belief about it; give one.": args.prior and args.prevalence,
         "The prevalence is settled here, so TARGET serves only --output, --capacity and costs in a column; "

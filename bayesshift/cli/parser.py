@@ -19,9 +19,11 @@ _COLUMNS: dict[str, Any] = {"type": values.names, "action": "extend", "metavar":
 _EXAMPLES = """examples:
   bayesshift demo
   bayesshift estimate source.csv target.csv --label churned --report report.html
+  bayesshift estimate weeks/ --label fraud --score p --time week --alert-above 0.05 --chart weeks.png
   bayesshift counts 50 3330 --sensitivity 103/122 --specificity 399/401
 
-exit codes: 0 done, 1 the machine failed, 2 a mistake in the input, 3 a check failed under --strict"""
+exit codes: 0 done, 1 the machine failed, 2 a mistake in the input, 3 a check failed under --strict,
+4 the prevalence is likely above --alert-above"""
 
 
 class Parser(ArgumentParser):
@@ -82,7 +84,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
         "SOURCE [TARGET] --label COL",
     )
     estimate.add_argument(
-        "source", metavar="SOURCE", help="labelled rows: CSV, TSV, Parquet, xlsx or JSON Lines"
+        "source", metavar="SOURCE", help="labelled rows: CSV, TSV, Parquet, xlsx, JSON Lines or a folder"
     )
     estimate.add_argument(
         "target", nargs="?", metavar="TARGET", help="new rows (default: those of SOURCE with a blank label)"
@@ -99,6 +101,20 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     fit.add_argument("--save", required=True, metavar="MODEL.nc", help="where the model goes")
     _keep(fit)
     _prior(_source(fit))
+
+    backtest = command(
+        "backtest",
+        "Estimate each past period or group without its labels, beside the truth.",
+        "SOURCE --label COL (--time COL | --groups COL)",
+    )
+    backtest.add_argument("source", metavar="SOURCE", help="labelled rows")
+    _prior(group := _source(backtest))
+    group.add_argument(
+        "--drift", type=values.number, metavar="SD", help="0 for a pure prior shift (default: learnt)"
+    )
+    _draws(group)
+    _costs(backtest, "COST|COL")
+    _format(backtest.add_argument_group("the answer").add_argument)
 
     adapt = command("adapt", "Adapt a saved model to new rows.", "MODEL.nc [TARGET]")
     adapt.add_argument("saved", metavar="MODEL.nc", help="written by `bayesshift fit`")
@@ -119,7 +135,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
     )
     _counts(counts)
     _answer(counts, rows=False)
-    for parser in (estimate, fit, adapt, report, counts):
+    for parser in (estimate, fit, backtest, adapt, report, counts):
         parser.add_argument("--encoding", metavar="NAME", help="of the text files, such as cp1250 or gbk")
     return top, commands.choices
 
@@ -134,7 +150,8 @@ def _source(parser: Parser) -> Any:
     add("--features", **_COLUMNS, help="columns to learn from; with --score or --result, to watch for drift")
     add("--exclude", **_COLUMNS, help="columns never to learn from")
     add("--positive", metavar="CLASS", help="the class that one score speaks for and that costs act on")
-    add("--groups", metavar="COL", help="the source rows' sites or periods, from which drift is learnt")
+    add("--groups", metavar="COL", help="the source rows' sites, from which the kind of shift is learnt")
+    add("--time", metavar="COL", help="the rows' periods, to the same end; each of the target's is reported")
     add("--weights", metavar="COL", help="survey weights, in either table or both")
     _confirm(group)
     add(
@@ -169,6 +186,7 @@ def _target(parser: Parser, *, weights: bool) -> None:
     add = group.add_argument
     if weights:
         add("--weights", metavar="COL", help="survey weights")
+        add("--time", metavar="COL", help="the rows' periods, if not in the column that `fit` used")
         _confirm(group)
         add("--positive", metavar="CLASS", help="the class to act on, if not named before")
     add("--labels", metavar="COL", help="audited rows' classes, blank elsewhere")
@@ -180,7 +198,13 @@ def _target(parser: Parser, *, weights: bool) -> None:
         help="a known prevalence: 0=0.9,1=0.1",
     )
     add("--method", choices=("moments", "joint", "em"), help="default: moments")
-    add("--drift", type=values.number, metavar="SD", help="how far classes may have moved (default: learnt)")
+    add(
+        "--drift",
+        type=values.number,
+        metavar="SD",
+        help="how far classes may have moved; 0 for a pure prior shift (default: learnt)",
+    )
+    add("--sampler", choices=("nuts",), help="compile the model and run NUTS, in place of the quick route")
     _sampling(group)
 
 
@@ -201,6 +225,11 @@ def _sampling(group: Any, more: str = "") -> None:
         metavar="SIZES",
         help=f"the strata's sizes: NAME=SIZE,... or a file of two columns{more}",
     )
+    _draws(group)
+
+
+def _draws(group: Any) -> None:
+    add = group.add_argument
     add("--draws", type=values.whole, metavar="N", help="posterior draws (default 4000)")
     add("--seed", type=values.whole, metavar="N", help="default 0")
 
@@ -228,12 +257,21 @@ def _counts(parser: Parser) -> None:
     _sampling(group, ", or a column of FILE")
 
 
-def _answer(parser: Parser, *, rows: bool, save: bool = True) -> None:
+def _costs(parser: Parser, metavar: str) -> Any:
     add = parser.add_argument_group("decisions").add_argument
     for outcome, event in OUTCOMES.items():
-        metavar = "COST|COL" if rows else "COST"
         add(f"--{outcome.replace('_', '-')}", type=values.cost, metavar=metavar, help=f"the cost of {event}")
     add("--costs", metavar="FILE", help="a table with the true classes first, then a column for each action")
+    return add
+
+
+def _format(add: Any) -> None:
+    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add("--ci-prob", type=values.probability, default=0.95, metavar="P", help="default 0.95")
+
+
+def _answer(parser: Parser, *, rows: bool, save: bool = True) -> None:
+    add = _costs(parser, "COST|COL" if rows else "COST")
     add("--capacity", type=values.capacity, metavar="[ACTION=]N", help="act on at most N rows")
     if rows:
         add(
@@ -244,8 +282,15 @@ def _answer(parser: Parser, *, rows: bool, save: bool = True) -> None:
         )
 
     add = parser.add_argument_group("the answer").add_argument
-    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    _format(add)
     add("--report", metavar="FILE.html", help="write the decision report")
+    add("--positive-name", metavar="WORDS", help="what the report calls the positive class")
+    add("--currency", metavar="SIGN", help="of the report's costs, such as € or CHF")
+    add(
+        "--chart",
+        metavar="FILE.png",
+        help="draw the prevalence, by period or stratum if any; also .svg, .pdf",
+    )
     if rows:
         add("--output", metavar="FILE", help="write each row's probabilities, intervals and action")
         add("--id", **_COLUMNS, help="columns to copy to --output; never learnt from")
@@ -258,6 +303,12 @@ def _answer(parser: Parser, *, rows: bool, save: bool = True) -> None:
         metavar="KIND=N,...",
         help=f"the intervals' widths after N more of {', '.join(values.FORECASTS)}",
     )
-    add("--ci-prob", type=values.probability, default=0.95, metavar="P", help="default 0.95")
     add("--ci-kind", choices=("eti", "hdi"), default="eti", help="equal tails (default) or the shortest")
     add("--strict", action="store_true", help="exit with code 3 if a check fails")
+    add(
+        "--alert-above",
+        type=values.probability,
+        metavar="SHARE",
+        help="exit with code 4 if the prevalence, or the latest period's, is likely above this",
+    )
+    add("--alert-chance", type=values.probability, metavar="P", help="how likely (default 0.5)")

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import pandas as pd
 from rich.cells import cell_len
 
 from bayesshift.checks.check import NOTES, Check
@@ -19,7 +20,7 @@ _HEADINGS = {"known": "Stated prevalence", "prior": "Prevalence from the prior a
 
 def render(answer: dict[str, Any]) -> str:
     level = f"{100 * answer['ci_prob']:g}% interval"
-    parts = [_prevalence, _strata, _differences, _risk, _performance, _next]
+    parts = [_prevalence, _strata, _differences, _alert, _risk, _performance, _next]
     sections = [
         *(part(answer, level) for part in parts),
         checks(Check(**c) for c in answer["checks"]),
@@ -31,12 +32,14 @@ def render(answer: dict[str, Any]) -> str:
 def _prevalence(answer: dict[str, Any], level: str) -> Iterator[str]:
     yield paragraph(f"Model: {answer['model']}")
     rows, audited, batch = answer["target_rows"], answer["audited_rows"], answer["batch_prevalence"]
+    period = answer["period"]
     if rows is None:
         yield f"\n{_HEADINGS[answer['method']]}"
     else:
         notes = [f"{rows:,} rows", *([f"with {audited:,} audits"] if audited else [])]
-        notes += [f"the total of {len(answer['strata']):,} strata"] if answer["strata"] else []
-        yield f"\nPrevalence in the target ({', '.join(notes)})"
+        notes += [f"the total of {len(answer['strata']):,} strata"] if answer["strata"] and not period else []
+        where = f"period {printable(period)}" if period else "the target"
+        yield f"\nPrevalence in {where} ({', '.join(notes)})"
     first = next(iter(answer["prevalence"].values()))
     beside = {key: title for key, title in _BESIDE.items() if first.get(key) is not None}
     yield table(
@@ -47,6 +50,8 @@ def _prevalence(answer: dict[str, Any], level: str) -> Iterator[str]:
             for name, row in answer["prevalence"].items()
         ),
     )
+    if answer["shift"]:
+        yield paragraph(answer["shift"])
 
 
 def _shown(answer: dict[str, Any]) -> list[str]:
@@ -57,11 +62,15 @@ def _shown(answer: dict[str, Any]) -> list[str]:
 
 def _strata(answer: dict[str, Any], level: str) -> Iterator[str]:
     if answer["strata"]:
-        yield "By stratum"
+        unit, above = "period" if answer["period"] else "stratum", answer["alert"]
+        further = ["from"] * (unit == "period") + ([f"above {percent(above['above'])}"] if above else [])
+        yield f"By {unit}"
         yield table(
-            ["stratum", "class", "estimate", level, "naive count", "rows"],
+            [unit, "class", "estimate", level, "naive count", "rows", *further],
             (
                 [name, label, percent(row["mean"]), span(row), percent(row["naive"]), f"{stratum['rows']:,}"]
+                + ["labels" if stratum["labelled"] else "model"] * (unit == "period")
+                + ([chance(above["strata"][name])] if above and label == answer["positive"] else [])
                 for name, stratum in answer["strata"].items()
                 for label in _shown(answer)
                 for row in [stratum["prevalence"][label]]
@@ -91,6 +100,43 @@ def _differences(answer: dict[str, Any], level: str) -> Iterator[str]:
         )
 
 
+def _alert(answer: dict[str, Any], level: str) -> Iterator[str]:
+    if found := answer["alert"]:
+        where = (
+            f" in period {answer['period']}"
+            if answer["period"]
+            else ", in the highest stratum," * bool(answer["strata"])
+        )
+        yield paragraph(
+            f"The chance that the prevalence{where} is above {percent(found['above'])} is "
+            f"{chance(found['chance'])}."
+        )
+
+
+def alert(answer: dict[str, Any]) -> str:
+    return "".join(_alert(answer, "")) if answer["alert"] and answer["alert"]["raised"] else ""
+
+
+def backtest(found: pd.DataFrame) -> str:
+    """The frame of `bs.backtest`, and what it adds up to."""
+    costs = found.filter(like="cost_")
+    amount = amounts(costs.mean().max() if costs.size else 1)
+    styles: dict[str, Callable[[Any], str]] = {
+        "rows": "{:,}".format,
+        "covered": {True: "yes", False: "NO"}.__getitem__,
+        "cost": amount,
+    }
+    rows = (
+        [str(name), *(styles.get(key.partition("_")[0], percent)(value) for key, value in row.items())]
+        for name, row in found.to_dict("index").items()
+    )
+    held = found.filter(regex="^covered").to_numpy()
+    total = f"The interval held the truth {held.sum()} times of {held.size}."
+    if costs.size:
+        total += " Adapting cost {} a row, and not adapting {}.".format(*map(amount, costs.mean()))
+    return f"{table([found.index.name, *map(printable, found.columns)], rows)}\n\n{paragraph(total)}"
+
+
 def _risk(answer: dict[str, Any], level: str) -> Iterator[str]:
     if not answer["risk"]:
         return
@@ -106,6 +152,8 @@ def _risk(answer: dict[str, Any], level: str) -> Iterator[str]:
             for name, row in answer["risk"].items()
         ),
     )
+    if answer["threshold"] is not None:
+        yield f"The adapted rule acts on scores of {answer['threshold']:.4g} or more."
 
 
 def _performance(answer: dict[str, Any], level: str) -> Iterator[str]:

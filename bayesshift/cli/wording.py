@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _ARGUMENTS = (
     "audit by capacity ci_kind ci_prob costs draws drift exclude features groups label labels method model "
     "ordered population positive prevalence prior result score seed sensitivity specificity threshold "
-    "trained_prevalence weights audits confirm encoding keep"
+    "trained_prevalence weights audits confirm encoding keep time sampler currency positive_name"
 )
 # Python's spelling of a remedy, and the command line's.
 _PHRASES = {

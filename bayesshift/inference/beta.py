@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
-from bayesshift.inference.draws import DRAWS
 from bayesshift.io.records import record
+from bayesshift.sampling.diagnostics import DRAWS
 
 COARSEST = 0.005  # the most by which rounding is taken to have moved a score
 _JITTER = 1e-7  # without it, constant scores would send the concentration to infinity
@@ -110,7 +110,7 @@ class FamilyPosterior:
 
 def add_family(share: Any, data: Mapping[str, np.ndarray]) -> None:
     """Add the concentration and the scores' likelihood to the model in context, given its prevalence."""
-    from bayesshift.inference.backend import pm, pt
+    from bayesshift.sampling.backend import pm, pt
 
     rows, log_sum, zeros, prior = (
         pm.Data(name, data[name])
@@ -130,7 +130,7 @@ def joint_model(data: Mapping[str, np.ndarray], classes: list) -> Any:
     `data` holds `FamilyPosterior.data` for the rows of both, the ``target_scores`` (n, K), and the
     Dirichlet concentrations ``source_prior`` and ``target_prior``.
     """
-    from bayesshift.inference.backend import pm, pt
+    from bayesshift.sampling.backend import pm, pt
 
     with pm.Model(coords={"class": classes}) as model:
         share, prevalence = (

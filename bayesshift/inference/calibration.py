@@ -1,11 +1,12 @@
 """Recalibration: from any classifier's scores to log likelihood ratios, with a few ridge-penalised terms."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import log_softmax, ndtri
 
 from bayesshift.formulas.correction import reweight
 from bayesshift.inference.draws import Draws, Variable, coupled_normals
 from bayesshift.inference.evidence import RowSampler
+from bayesshift.inference.mixing import Mixing
 from bayesshift.inference.source import Labels
 from bayesshift.io.records import record
 
@@ -74,6 +75,7 @@ class Calibration:
     mean: np.ndarray  # (P,)
     root: np.ndarray  # (P, P)
     coupling: np.ndarray  # (K, P)
+    mixing: Mixing | None = None
 
     @classmethod
     def fit(
@@ -100,11 +102,17 @@ class Calibration:
                 break
             spread[worst] = 0
         influence = _gradients(basis, (truth - p) * weights[:, None]) @ root.T
-        return cls(shapes, log_trusted, mean, root, coupling(influence, p, y, weights))
+        mixing = None
+        if n_classes > 2 and trusted is None:
+            mixing = Mixing.fit(_predict(basis, mean), basis[1], y, weights)
+        return cls(shapes, log_trusted, mean, root, coupling(influence, p, y, weights), mixing)
 
     def log_ratio(self, scores: np.ndarray, parameters: np.ndarray | None = None) -> np.ndarray:
         """Log ratios (n, K), or (s, n, K) for parameter draws (s, P)."""
-        fitted = _predict(_per_class(self.shapes(scores)), self.mean if parameters is None else parameters)
+        basis = _per_class(self.shapes(scores))
+        fitted = _predict(basis, self.mean if parameters is None else parameters)
+        if self.mixing is not None:
+            fitted += self.mixing.change(_predict(basis, self.mean), basis[1])
         return fitted if self.trusted is None else fitted + _trusted_part(scores, self.trusted)
 
     def draw(self, draws: Draws) -> np.ndarray:
@@ -118,6 +126,11 @@ class Calibration:
 
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         return {"calibration": Variable(self.draw(draws)[:, self.root.any(0)], ("calibration_term",))}
+
+
+def as_scores(log_ratio: np.ndarray) -> np.ndarray:
+    """Log ratios (n, K) as `Calibration` takes them: log odds for two classes, else log probabilities."""
+    return np.diff(log_ratio, axis=1) if log_ratio.shape[1] == 2 else log_softmax(log_ratio, axis=1)
 
 
 def coupling(influence: np.ndarray, p: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesshift.inference.draws import Diagnostics
+from bayesshift.sampling.diagnostics import Diagnostics, judge
 
 WARM_UP = 8
 ESS_A_CHAIN = 4.0
@@ -40,14 +40,3 @@ def run_chains(
         length = min(int(length * np.clip(1.1 * wanted / ess, 1.25, 2)) + 1, most_sweeps)
     stacks = (np.stack(parts, 1) for parts in zip(*picked, strict=True))
     return [s.reshape(-1, *s.shape[2:])[:draws] for s in stacks], Diagnostics(route, min(ess, draws), r_hat)
-
-
-def judge(draws: np.ndarray) -> tuple[float, float]:
-    """Effective draws, from the spread of the chains' means, and an R-hat of early against late draws."""
-    chains, kept, _ = draws.shape
-    if kept == 1:
-        return chains, 1.0
-    variance = draws.var((0, 1)) + 1e-24
-    ess = chains * variance / (draws.mean(1).var(0) + 1e-24 / kept)
-    trend = draws[:, : kept // 2].mean((0, 1)) - draws[:, kept // 2 :].mean((0, 1))
-    return float(ess.min()), float(np.sqrt(1 + (trend**2 / (2 * variance)).max()))

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayesshift.io.records import record
+from bayesshift.sampling.diagnostics import Diagnostics
 
-CHAINS = 4
-DRAWS = 4_000
 ROW_DRAWS = 1_000
+PRIOR = "_prior_prevalence"  # draws of it, where it is no Dirichlet; "_" keeps a name out of `idata`
+COVARIATE = "covariate_share"
+REAL = "real_shift"  # 1 in the draws where the shift is not a pure prior shift
 
 
 @record
@@ -19,16 +21,6 @@ class Variable:
     values: np.ndarray
     dims: tuple[str, ...] = ()
     coords: dict[str, Any] | None = None
-
-
-@record
-class Diagnostics:
-    """How well a route sampled the target prevalence. `ess` is the least over the classes."""
-
-    route: str
-    ess: float
-    r_hat: float = 1.0
-    divergences: int = 0
 
 
 @record
@@ -59,6 +51,10 @@ class Draws:
             elif isinstance(value, dict):
                 changes[name] = {key: replace(v, values=v.values[keep]) for key, v in value.items()}
         return replace(self, **changes)
+
+    @property
+    def real(self) -> np.ndarray:
+        return self.stored[REAL].values > 0 if REAL in self.stored else np.zeros(len(self), bool)
 
     @property
     def for_rows(self) -> slice:

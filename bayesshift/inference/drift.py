@@ -42,6 +42,11 @@ class GroupMoments:
         shared_gain = (np.tensordot(pilot, classes.root, 1) ** 2).sum() / apart
         return cls(mean, size, float(shared_gain), float(1 + pilot @ (weight**2).sum(0)))
 
+    def misfit(self) -> Misfit:
+        """How far each group's classes lie from the source's. A handful of rows is too far from normal."""
+        size = np.broadcast_to(self.size[..., None], self.mean.shape)
+        return Misfit((self.mean * np.sqrt(size))[size >= 5][None], size[size >= 5][None])
+
     def carried[T](self, scale: T, shared: T) -> T:
         """The target's drift, given the groups' scale and the part of its variance that classes share."""
         return scale * ((1 + shared * (self.shared_gain - 1)) * self.source_gain) ** 0.5  # type: ignore[operator]
@@ -81,6 +86,12 @@ class Drift:
     @classmethod
     def fixed(cls, scale: float, targets: int = 1, origin: str = "given") -> "Drift":
         return cls(np.array([float(scale)]), np.ones((targets, 1)), origin)
+
+    @classmethod
+    def allowed(cls, chance: float, typical: float) -> "Drift":
+        """None, or with this `chance` a real shift."""
+        weights = chance * _surprised()[EDGES.searchsorted(typical)] + (1 - chance) * (SCALES == 0)
+        return cls(SCALES, weights[None], "a real shift")
 
     @classmethod
     def learnt(

@@ -67,9 +67,16 @@ class Evidence(ABC):
         """The class (n,) that each row's own score names, or -1 to go by the unadapted probabilities."""
         return np.full(len(inputs), -1)
 
-    def cut(self, threshold: float, positive: int) -> float | None:
-        """The log ratio in favour of `positive` at a threshold on the user's own score, if there is one."""
+    def row_at(self, score: float, positive: int) -> np.ndarray | None:
+        """The inputs (1, d) of a row with this score for `positive`, if the user has a single score."""
         return None
+
+    def cut(self, threshold: float, positive: int) -> float | None:
+        """The log ratio in favour of `positive` at a threshold on that score."""
+        if (row := self.row_at(threshold, positive)) is None:
+            return None
+        log_ratio = self.held_out(row)[0]
+        return float(log_ratio[positive] - log_ratio[1 - positive])
 
     def cell(self, inputs: np.ndarray) -> np.ndarray | None:
         """Small integers (n,) so fine that rows which share one can be merged into their mean, if any."""

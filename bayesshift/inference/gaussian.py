@@ -49,9 +49,10 @@ def add_classes(data: Mapping[str, Array]) -> tuple[Any, Any, Any]:
     The model must have the dimensions ``class``, ``feature`` and ``feature_bis``. Returns the means (K, d)
     and precisions (G, d, d) in standard units, and half of each precision's log determinant (G,).
     """
-    from bayesshift.inference.backend import pm, pt
+    from bayesshift.parts.held import Held
+    from bayesshift.sampling.backend import pm, pt
 
-    held = _Held(data)
+    held = Held(data)
     white_mean = pm.Normal("white_mean", held["mean_prior_center"], held["mean_prior_sd"])
     means = held["center"] + _times(white_mean, held["mean_axes"])
 
@@ -102,10 +103,11 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
     `data` holds `class_data`, `target_data`, and the Dirichlet concentrations ``source_prior`` and
     ``target_prior`` with the ``source_counts``, all (K,).
     """
-    from bayesshift.inference.backend import pm, pt
+    from bayesshift.parts.held import Held
+    from bayesshift.sampling.backend import pm, pt
 
     with pm.Model(coords=coords) as model:
-        held = _Held(data)
+        held = Held(data)
         means, precision, half_log_det = add_classes(data)
         source = pm.Dirichlet("source_prevalence", held["source_prior"], dims="class")
         pm.Potential("source_classes", (held["source_counts"] * pt.log(source)).sum())
@@ -133,10 +135,11 @@ def joint_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
 
 def known_model(data: Mapping[str, Array], coords: Mapping[str, Any]) -> Any:
     """Return the joint model for known classes, from ``target_prior`` and ``target_ratios`` (n, K)."""
-    from bayesshift.inference.backend import pm, pt
+    from bayesshift.parts.held import Held
+    from bayesshift.sampling.backend import pm, pt
 
     with pm.Model(coords=coords) as model:
-        prevalence = pm.Dirichlet("target_prevalence", _Held(data)["target_prior"], dims="class")
+        prevalence = pm.Dirichlet("target_prevalence", Held(data)["target_prior"], dims="class")
         pm.Potential(
             "target_features", pt.log(pm.Data("target_ratios", data["target_ratios"]) @ prevalence).sum()
         )
@@ -156,19 +159,6 @@ def joint_start(data: Mapping[str, Array], pilot: Array, rng: np.random.Generato
         "source_prevalence_simplex__": source,
         "target_prevalence_simplex__": target,
     }
-
-
-class _Held(dict):
-    """Makes each array a ``pm.Data`` of fixed shape in the current model, when it is first used."""
-
-    def __init__(self, data: Mapping[str, Array]) -> None:
-        self.data = data
-
-    def __missing__(self, name: str) -> Any:
-        from bayesshift.inference.backend import pm, pt
-
-        self[name] = pt.specify_shape(pm.Data(name, self.data[name]), np.shape(self.data[name]))
-        return self[name]
 
 
 def _times(vectors: Any, matrices: Any) -> Any:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesshift.inference.chains import chain_count, run_chains
-from bayesshift.inference.draws import Diagnostics, choose, dirichlet
+from bayesshift.inference.draws import choose, dirichlet
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.result_rates import ResultRates
 from bayesshift.inference.routes import log_marginal
+from bayesshift.sampling.diagnostics import Diagnostics
 
 ROUTE = "Markov chains on the exact multinomial"
 LEAST_ESS = 2.3  # for each chain; one that is stuck gives 1
@@ -182,13 +183,16 @@ def sample(
 
 def multinomial_model(problem: Problem, seen: ResultCounts, results: list[str], h: np.ndarray) -> Any:
     """The same model in PyMC. `h` (J, D) is the evidence of each result."""
-    from bayesshift.inference.backend import pm, pt
-    from bayesshift.inference.model import prevalences
+    from bayesshift.inference.model import source_prevalence
+    from bayesshift.parts.held import Held, open_model
+    from bayesshift.parts.prevalence import anywhere
+    from bayesshift.sampling.backend import pm, pt
 
     known, dims = seen.rates, ("class", "result")
     coords = {"class": problem.source.classes.tolist(), "result": results, "evidence": np.arange(h.shape[1])}
-    with pm.Model(coords=coords) as model:
-        prevalence = prevalences(problem)
+    with open_model(coords) as model:
+        source_prevalence(problem)
+        prevalence = anywhere(Held({"target_prior": problem.concentrations()}))
         if known.bounds is None:
             rates = pm.Dirichlet("result_rates", known.prior, dims=dims)
         else:

@@ -15,6 +15,7 @@ from bayesshift.inference.moments import ClassMoments, Statistic, TargetMoments,
 from bayesshift.inference.prior import Prior
 from bayesshift.inference.probe import Misfit, Probe
 from bayesshift.inference.problem import Problem, Strata, Summary
+from bayesshift.inference.shift import Shift
 from bayesshift.inference.source import Source
 from bayesshift.inference.sums import Sums, in_order, stratum_codes
 from bayesshift.inference.target import Batch, Reader
@@ -34,6 +35,8 @@ class Options:
     population: Any = None
     own_rows: Batch | None = None  # the source's rows, where they are also the target's audits
     confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
+    sampler: str | None = None
+    now: float | None = None  # the target's time, in the source's periods
 
     def allowance(
         self, misfits: list[Misfit], groups: GroupMoments | None, audited: bool, targets: int
@@ -68,7 +71,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
     classes = ClassMoments.of(source.labels, tally.statistic(source.log_ratio))
     groups, sample, pooled = _groups(source, classes, tally.pilot), tally.sample, tally.sums.pooled()
     selection = Selection.find(tally.rows) if (n_audits := int((tally.rows.label >= 0).sum())) else None
-    classes, target = _audited(source, classes, tally, selection, options, stratified)
+    classes, target, p, mean = _audited(source, classes, tally, selection, options, stratified)
 
     further, weights = probe(sample.log_ratio, sample.features), sample.weight / sample.weight.sum()
     further = (further - weights @ further) * np.sqrt(weights)[:, None]
@@ -76,9 +79,14 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
     residual = pooled.mean("probe") - tally.pilot @ probe.mean
     misfits = [probe.misfit(view, residual, pooled.size, share, spread, share) for view in probe.views]
     audited = bool(target.audit_size.any())
-    drift = options.allowance(misfits, groups, audited and not stratified, 1)
+    drift, shift = Drift.fixed(options.drift or 0), None
     if options.own_rows is not None and options.audit != "class" and options.drift is None:
         drift, misfits = Drift.fixed(0, origin="same rows"), []
+    elif options.drift is None:
+        shift = Shift.of(source, p, classes, mean, misfits, groups, options.now)
+        drift = Drift.allowed(shift.chance, shift.drift) if shift else Drift.fixed(0, origin="unseen")
+        if shift and options.own_rows is not None:  # rows picked by class say nothing of the others' shares
+            shift = replace(shift, natural=False)
     naive = pooled.mean("called")[0]
     summary = Summary(
         int(pooled.rows[0]),
@@ -90,7 +98,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         options.audit,
         bool(selection),
     )
-    problem = replace(_problem(source, classes, options, drift), target=target, summary=summary)
+    problem = replace(_problem(source, classes, options, drift), target=target, summary=summary, shift=shift)
     if not stratified:
         return problem
 
@@ -136,10 +144,9 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
         options.confront(sample)
     pilot = pilot_prevalence(sample.log_ratio, sample.weight)
     statistic = Statistic.tuned(source, pilot, about.weight.sum() ** 2 / about.square.sum())
-    baseline = source.unadapted
 
     def add_up(batch: Batch) -> Sums:
-        return Sums.of(batch, statistic, probe, baseline)
+        return Sums.of(batch, statistic, probe, source)
 
     unaudited = Sums.merge(
         [add_up(others)] if complete else reader.second_pass(lambda b: add_up(b.split()[0]))
@@ -160,8 +167,8 @@ def _audited(
     selection: Selection | None,
     options: Options,
     stratified: bool,
-) -> tuple[ClassMoments, TargetMoments]:
-    """The moments, with each audited row counted once."""
+) -> tuple[ClassMoments, TargetMoments, np.ndarray, np.ndarray]:
+    """The moments, the source's probabilities and their mean in the target. An audited row counts once."""
     selection, audits, k = (
         None if options.audit == "class" else selection,
         tally.rows.split()[1],
@@ -170,8 +177,12 @@ def _audited(
     # After a random audit the other rows are still a fair sample; after one by score only all rows are.
     sums = tally.sums if selection else tally.unaudited
     target = TargetMoments.unaudited(sums.mean("h"), sums.size, k)
+    p, mean = (
+        source.probabilities(source.log_ratio),
+        (tally.sums if stratified else sums).pooled().mean("p")[0],
+    )
     if not len(audits):
-        return classes, target
+        return classes, target, p, mean
     h, weights = (
         tally.statistic(audits.log_ratio),
         selection.weights(tally.rows) if selection else audits.weight,
@@ -180,13 +191,18 @@ def _audited(
         rate = selection.rate[selection.band(source.log_ratio)]
         change = tally.statistic.of_probabilities(np.eye(k)[audits.label]) - h
         target = replace(target, mean=target.mean + audits.weight @ change / sums.weight)
-        return revealed_moments(source.labels, classes.values, rate, tally.statistic), target
+        mean = (
+            mean
+            + audits.weight @ (np.eye(k)[audits.label] - source.probabilities(audits.log_ratio)) / sums.weight
+        )
+        p += rate[:, None] * (np.eye(k)[source.labels.y] - p)
+        return revealed_moments(source.labels, classes.values, rate, tally.statistic), target, p, mean
     target = audited_moments(target, audits, h, weights, counted=options.audit != "class")
     if selection:
         target = replace(target, size=np.maximum(target.size - target.audit_counts.sum(1), 1))
     if options.own_rows is not None and not stratified:
         target = replace(target, audit_size=0 * target.audit_size)  # the source has counted these
-    return classes, target
+    return classes, target, p, mean
 
 
 def _problem(source: Source, classes: ClassMoments, options: Options, drift: Drift) -> Problem:

@@ -6,6 +6,7 @@ from bayesshift.inference.draws import dirichlet
 from bayesshift.inference.drift import Drift
 from bayesshift.inference.moments import ClassMoments, TargetMoments
 from bayesshift.inference.probe import Misfit
+from bayesshift.inference.shift import Shift
 from bayesshift.inference.source import Source
 from bayesshift.io.records import record
 
@@ -36,6 +37,7 @@ class Strata:
     naive: np.ndarray  # (T, K)
     target: TargetMoments
     drift: Drift
+    counted: np.ndarray | None = None  # (T,): whether a period's prevalence is that of its labels
 
 
 @record
@@ -48,6 +50,8 @@ class Problem:
     target: TargetMoments | None = None
     summary: Summary | None = None
     strata: Strata | None = None
+    periods: Strata | None = None  # where all else is about the latest of them that was estimated
+    shift: Shift | None = None  # None where the drift is stated
 
     @property
     def n_classes(self) -> int:
@@ -71,6 +75,6 @@ class Problem:
         return np.ones((1, self.n_classes)) if self.alpha is None else self.alpha[None]
 
     def prior_prevalence(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws (n, K) from the prior on the target prevalence."""
+        """Draws (n, K) from the Dirichlet prior on the target prevalence."""
         alpha = self.concentrations()
         return dirichlet(alpha[rng.integers(len(alpha), size=n)], rng)

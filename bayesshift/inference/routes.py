@@ -1,4 +1,4 @@
-"""Drawing from the moments model by the cheapest sound route. `inference.model` writes it out in PyMC."""
+"""From a `Problem` to `Draws`: what the PyMC model integrates out is drawn afterwards."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,16 +9,17 @@ from scipy.special import gammaln
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.em import maximise
-from bayesshift.inference.chains import chain_count, run_chains
-from bayesshift.inference.draws import CHAINS, ROW_DRAWS, Diagnostics, Draws, choose, dirichlet
+from bayesshift.inference.draws import COVARIATE, PRIOR, REAL, ROW_DRAWS, Draws, Variable, choose, dirichlet
+from bayesshift.inference.drift import EDGES
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.likelihood import Likelihood
 from bayesshift.inference.moments import TargetMoments
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.walk import HierarchicalWalk, share_prior
 from bayesshift.io.progress import track
+from bayesshift.sampling.diagnostics import CHAINS, Diagnostics
 
 FEW_ROWS = 10  # up to here the mean of h is far from normal, and the exact likelihood is cheap
+FORECAST = "forecast_centre", "forecast_variance", "forecast_chance"
 FEW_ROWS_ROUTE = "the exact mixture likelihood"
 
 
@@ -60,24 +61,13 @@ def from_source(problem: Problem, n: int, rng: np.random.Generator, known: np.nd
     return assemble(problem, prevalence, None, means, problem.drift.scales[row], Diagnostics("exact", n), rng)
 
 
-def from_moments(problem: Problem, n: int, rng: np.random.Generator) -> Draws:
-    """Draw the share b among the unaudited rows, then π | b ~ Dirichlet(α + audits + size · b)."""
-    target = problem.target
-    assert target is not None
-    size, counts = target.size[0], target.audit_counts[0]
-    likelihood, log_drift = likelihood_of(problem)
-    alpha = problem.concentrations()
-    priors = share_prior(alpha + counts, size), log_marginal(alpha, counts)
-    walk = HierarchicalWalk(likelihood, target.mean[0], log_drift, priors, chain_count(n, len(counts)), rng)
+def from_moments(problem: Problem, n: int, rng: np.random.Generator, sampler: str | None = None) -> Draws:
+    from bayesshift.inference.model import draw
 
-    def sweep(tune: bool) -> tuple[np.ndarray, ...]:
-        walk.sweep(tune)
-        return walk.share, walk.row, walk.prior
-
-    (share, row, prior), diagnostics = run_chains(sweep, n, "Markov chains on the moments")
-    prevalence, batch = population_and_batch(share, size, counts, alpha[prior], rng)
-    means = likelihood.class_means(row, rng, (share, target.mean[0]))
-    return assemble(problem, prevalence, batch, means, problem.drift.scales[row], diagnostics, rng)
+    variables, diagnostics = draw(problem, n, rng, sampler)
+    return completed(
+        problem, {name: Variable(values) for name, values in variables.items()}, diagnostics, rng
+    )
 
 
 def population_and_batch(
@@ -97,18 +87,42 @@ def log_marginal(alpha: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (gammaln(after) - gammaln(alpha)).sum(-1) + gammaln(alpha.sum(1)) - gammaln(after.sum(-1))
 
 
-def from_prevalence(
-    problem: Problem, prevalence: np.ndarray, diagnostics: Diagnostics, rng: np.random.Generator
+def completed(
+    problem: Problem, variables: dict[str, Variable], diagnostics: Diagnostics, rng: np.random.Generator
 ) -> Draws:
-    """Complete draws of the prevalence that were made elsewhere, such as by NUTS."""
-    target = problem.target
+    """Given draws of the model's variables, draw the kind of shift, the batch share and the class means."""
+    from bayesshift.parts.prevalence import draw as prior_draws
+    from bayesshift.parts.shift import class_drift
+
+    target, stored = problem.target, dict(variables)
     assert target is not None
-    likelihood, log_drift = likelihood_of(problem)
-    row = choose(np.tile(log_drift, (len(prevalence), 1)), rng)
+    prevalence = stored.pop("target_prevalence").values
+    prevalence, row = prevalence / prevalence.sum(1, keepdims=True), np.zeros(len(prevalence), int)
+    if problem.shift is not None:
+        # A user's trace may hold the prevalence alone.
+        usual = {
+            "chance_of_real_shift": problem.shift.chance,
+            "drift": problem.shift.drift,
+            "chance_of_class_drift": 0,
+        }
+        chance, drift, drifted = (
+            stored.pop(name).values if name in stored else usual[name] for name in usual
+        )
+        real = rng.random(len(row)) < chance
+        row, stored[REAL] = real * EDGES.searchsorted(class_drift(drift)), Variable(real * 1.0)
+        if COVARIATE in stored:
+            stored[COVARIATE] = Variable(stored[COVARIATE].values * real * (rng.random(len(row)) >= drifted))
+    if all(name in stored for name in FORECAST):
+        centre, variance, chance = (stored.pop(name).values for name in FORECAST)
+        stored[PRIOR] = Variable(prior_draws(problem.concentrations(), centre, variance, chance, rng))
+    likelihood = likelihood_of(problem)[0]
     share = likelihood.batch_share(prevalence, row, target.mean[0], rng)
     batch = population_and_batch(share, target.size[0], target.audit_counts[0], np.ones(1), rng)[1]
     means = likelihood.class_means(row, rng, (share, target.mean[0]))
-    return assemble(problem, prevalence, batch, means, problem.drift.scales[row], diagnostics, rng)
+    return replace(
+        assemble(problem, prevalence, batch, means, problem.drift.scales[row], diagnostics, rng),
+        stored=stored,
+    )
 
 
 def drift_offset(problem: Problem, draws: Draws) -> np.ndarray:

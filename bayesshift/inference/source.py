@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.formulas.correction import reweight
+from bayesshift.inference.calendar import Calendar
 from bayesshift.io.records import record
 
 FOLDS = 5
@@ -140,6 +142,7 @@ class Source:
     known_prevalence: np.ndarray | None = None  # (K,): stated by the user, so it has no uncertainty
     baseline: np.ndarray | None = None  # (K,): what the unadapted rule assumes, if not the source prevalence
     label: str | None = None  # the name of the column of classes
+    calendar: Calendar | None = None
 
     @property
     def spoken(self) -> list[str]:
@@ -158,3 +161,7 @@ class Source:
     @property
     def unadapted(self) -> np.ndarray:
         return self.prevalence if self.baseline is None else self.baseline
+
+    def probabilities(self, log_ratio: np.ndarray) -> np.ndarray:
+        """Of rows (n, K), had they come from the source."""
+        return reweight(log_ratio, np.nan_to_num(self.prevalence, nan=1.0))  # stated rates have no prevalence

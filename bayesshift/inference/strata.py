@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.inference.chains import judge
 from bayesshift.inference.draws import Draws, Variable, choose
 from bayesshift.inference.likelihood import Likelihood
 from bayesshift.inference.moments import ClassMoments, TargetMoments
@@ -14,6 +13,7 @@ from bayesshift.inference.problem import Problem, Strata
 from bayesshift.inference.routes import population_and_batch
 from bayesshift.inference.walk import Walk, share_prior
 from bayesshift.io.progress import track
+from bayesshift.sampling.diagnostics import judge
 
 MOST_CELLS = 200_000_000  # strata times classes times draws
 CELLS = 800_000  # strata times chains times classes

@@ -12,8 +12,10 @@ from scipy.sparse import csr_array
 from bayesshift.errors import MAX_STRATA, InputError
 from bayesshift.inference.moments import Statistic
 from bayesshift.inference.probe import Probe
-from bayesshift.inference.target import Batch, too_many_strata
+from bayesshift.inference.source import Source
+from bayesshift.inference.target import Batch, read_strata, too_many_strata
 from bayesshift.io.names import label_key, listing
+from bayesshift.io.tables import Table
 
 type Parts = dict[str, np.ndarray]
 
@@ -26,12 +28,9 @@ class Sums:
     parts: Parts
 
     @classmethod
-    def of(cls, batch: Batch, statistic: Statistic, probe: Probe, baseline: np.ndarray) -> "Sums":
+    def of(cls, batch: Batch, statistic: Statistic, probe: Probe, source: Source) -> "Sums":
         h, further = statistic(batch.log_ratio), probe(batch.log_ratio, batch.features)
-        called = batch.called
-        if (called < 0).any():
-            called = (batch.log_ratio + np.log(baseline)).argmax(1)
-        called = np.eye(len(baseline))[called]
+        called = np.eye(len(source.classes))[batch.calls(source)]
         powers = np.column_stack([np.ones(len(h)), np.einsum("nd,nd->n", h, h), h])
         codes, names = pd.factorize(batch.stratum)
 
@@ -42,6 +41,7 @@ class Sums:
 
         parts = {"rows": total(batch.rows, powers[:, :1]), "h": total(batch.weight, powers)}
         parts |= {"square": total(batch.square, powers), "probe": total(batch.weight, further)}
+        parts["p"] = total(batch.weight, source.probabilities(batch.log_ratio))
         return cls(np.asarray(names), parts | {"called": total(batch.weight, called)})
 
     @classmethod
@@ -148,3 +148,19 @@ def in_order(names: np.ndarray, ordered: bool | Sequence[Any]) -> np.ndarray:
         )
     keys = [[piece.zfill(30) if piece.isdigit() else piece for piece in p] for p in pieces]
     return names[sorted(range(len(names)), key=keys.__getitem__)]
+
+
+def read_periods(table: Table, frame: pd.DataFrame, column: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The periods' names, earliest first, and each row's position among them."""
+    values, kind = read_strata(table, frame, column), frame[column].dtype
+    names = pd.unique(values)
+    names = names[np.unique(group_codes(names), return_index=True)[1]]
+    try:
+        own = isinstance(kind, pd.CategoricalDtype) and kind.ordered
+        names = in_order(names, kind.categories.tolist() if own else True)
+    except InputError:
+        raise InputError(
+            f"The order of the periods {listing(names, 4)} is not plain; write them as numbers that "
+            "only grow, or as dates with the year first."
+        ) from None
+    return np.array(names.tolist()), stratum_codes(values, names)

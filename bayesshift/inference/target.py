@@ -11,6 +11,7 @@ import pandas as pd
 from bayesshift.errors import MAX_STRATA, InputError
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.features import Features
+from bayesshift.inference.source import Source
 from bayesshift.io.names import label_key, match_labels
 from bayesshift.io.tables import Table, numbers
 
@@ -48,6 +49,12 @@ class Batch:
         """The unaudited rows and the audited ones."""
         audited = self.label >= 0
         return self[~audited] if audited.any() else self, self[np.flatnonzero(audited)]
+
+    def calls(self, source: Source) -> np.ndarray:
+        """The class (n,) that each row would be given with no correction."""
+        return (
+            (self.log_ratio + np.log(source.unadapted)).argmax(1) if (self.called < 0).any() else self.called
+        )
 
     def scaled(self, factor: np.ndarray) -> "Batch":
         return replace(
@@ -108,6 +115,7 @@ class Reader:
     weights: Any = None
     by: Any = None
     labels: Any = None
+    time: Any = None
     unit: float = 1.0  # of the weights
 
     def in_units(self) -> "Reader":

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.inference import routes
-from bayesshift.inference.draws import Diagnostics, Draws, Variable
-from bayesshift.inference.nuts import diagnose
+from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.problem import Problem
+from bayesshift.sampling.nuts import diagnose
 
-NAMES = ("source_prevalence", "evidence_mean", "drift")  # fields of `Draws` that a trace may hold
+NAMES = ("source_prevalence", "evidence_mean")  # fields of `Draws` that a trace may hold
 
 
 def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
@@ -23,15 +23,14 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
         raise InputError(
             "The trace has no target_prevalence for these classes; keep that variable when sampling."
         )
-    prevalence = stored.pop("target_prevalence").values
-    prevalence = prevalence / prevalence.sum(1, keepdims=True)
-    diagnostics = Diagnostics("NUTS", *diagnose(trace, ["target_prevalence"]))
+    diagnostics = diagnose(trace, ["target_prevalence"])
     if problem.target is None:
-        draws = replace(
-            routes.from_source(problem, len(prevalence), rng), prevalence=prevalence, diagnostics=diagnostics
-        )
+        prevalence = stored.pop("target_prevalence").values
+        draws = routes.from_source(problem, len(prevalence), rng)
+        draws = replace(draws, prevalence=prevalence, diagnostics=diagnostics)
     else:
-        draws = routes.from_prevalence(problem, prevalence, diagnostics, rng)
+        draws = routes.completed(problem, stored, diagnostics, rng)
+        stored = draws.stored
     sampled: dict[str, Any] = {name: stored.pop(name).values for name in NAMES if name in stored}
     draws = replace(draws, **sampled)
     return replace(
@@ -46,7 +45,7 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
 def _variables(group: Any) -> dict[str, Variable]:
     variables = {}
     for name, array in group.data_vars.items():
-        if array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
+        if not name.endswith("__") and array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
             dims = tuple(array.dims[2:])
             coords = {dim: _plain(array[dim].to_numpy()) for dim in dims if dim in array.coords}
             variables[name] = Variable(array.to_numpy().reshape(-1, *array.shape[2:]), dims, coords)

@@ -1,11 +1,10 @@
-"""Markov chains for the batch share under the moments likelihood, in NumPy: nothing is compiled.
+"""Markov chains for each stratum's batch share under the moments likelihood, in NumPy: nothing is compiled.
 
 The likelihood is Gaussian in the share but for its slowly changing covariance. Chains move cheaply under a
 fixed covariance, and each run of moves is then accepted or not under the exact density.
 """
 
 import numpy as np
-from scipy.special import gammaln
 
 from bayesshift.inference.draws import choose, dirichlet
 from bayesshift.inference.likelihood import Likelihood
@@ -62,29 +61,19 @@ class Walk:
         share, row = self.share.copy(), self.row
         residual = self._residual(share, row)
         before = self.exact - self._approximate(residual, row)
-        # The drift moves at a random place in the run, which keeps the run reversible.
-        turn = self.rng.integers(len(pairs) + 1)
-        for step, (i, j) in enumerate([*pairs, (0, 0)]):
-            if step == turn:
-                row, residual = self._move_drift(share, row, residual)
-            if i != j:
-                gap = (self.white[:, i] - self.white[:, j]).take(row, 0)
-                slope, curvature = np.einsum("nd,nd->n", gap, residual), np.einsum("nd,nd->n", gap, gap)
-                alpha = self.alpha[:, i], self.alpha[:, j]
-                first, second = exchange(share[:, i], share[:, j], alpha, slope, curvature, self.rng)
-                residual -= (first - share[:, i])[:, None] * gap
-                share[:, i], share[:, j] = first, second
+        for i, j in pairs:
+            gap = (self.white[:, i] - self.white[:, j]).take(row, 0)
+            slope, curvature = np.einsum("nd,nd->n", gap, residual), np.einsum("nd,nd->n", gap, gap)
+            alpha = self.alpha[:, i], self.alpha[:, j]
+            first, second = exchange(share[:, i], share[:, j], alpha, slope, curvature, self.rng)
+            residual -= (first - share[:, i])[:, None] * gap
+            share[:, i], share[:, j] = first, second
         exact = self.likelihood.log_density(share, row, self.observed)
         after = exact - self._approximate(residual, row)
         accept = before - after < self.rng.standard_exponential(len(row))
         self.share = np.where(accept[:, None], share, self.share)
-        self.row, self.exact = np.where(accept, row, self.row), np.where(accept, exact, self.exact)
+        self.exact = np.where(accept, exact, self.exact)
         return float(accept.mean())
-
-    def _move_drift(
-        self, share: np.ndarray, row: np.ndarray, residual: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return row, residual
 
     def _fix_covariance(self) -> None:
         share = self.share.reshape(self.targets, -1, self.n_classes)
@@ -103,11 +92,10 @@ class Walk:
         self.partner = np.log((mean.mean(0) + 0.1 / self.n_classes) / (distance + self.n_classes**2))
         np.fill_diagonal(self.partner, -np.inf)
 
-    def _whitened(self, row: np.ndarray) -> np.ndarray:
-        return np.einsum("nde,ne->nd", self.unmix[row], self.observed)
-
     def _residual(self, share: np.ndarray, row: np.ndarray) -> np.ndarray:
-        return self._whitened(row) - np.einsum("nk,nkd->nd", share, self.white[row])
+        return np.einsum("nde,ne->nd", self.unmix[row], self.observed) - np.einsum(
+            "nk,nkd->nd", share, self.white[row]
+        )
 
     def _approximate(self, residual: np.ndarray, row: np.ndarray) -> np.ndarray:
         return -0.5 * np.einsum("nd,nd->n", residual, residual) - self.log_det[row]
@@ -124,42 +112,3 @@ class Walk:
         share = 1 / k + step - step.mean(1, keepdims=True)
         share = np.maximum(share, 0) + 1e-3 * np.minimum(np.abs(share), 1 / k) + 1e-12
         return share / share.sum(1, keepdims=True)
-
-
-class HierarchicalWalk(Walk):
-    """Chains for one target, which also move its drift scale and the concentration of its prior."""
-
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        observed: np.ndarray,
-        log_drift: np.ndarray,
-        priors: tuple[np.ndarray, np.ndarray],
-        chains: int,
-        rng: np.random.Generator,
-    ) -> None:
-        """`log_drift` (G,) weighs the scales; `priors` are J concentrations (J, K) and log weights (J,)."""
-        self.log_drift, self.priors = log_drift, priors[0]
-        self.log_prior = priors[1] + gammaln(priors[0].sum(1)) - gammaln(priors[0]).sum(1)
-        self.prior = choose(np.tile(priors[1], (chains, 1)), rng)
-        row = choose(np.tile(log_drift, (chains, 1)), rng)
-        super().__init__(likelihood, np.tile(observed, (chains, 1)), row, self.priors[self.prior], rng)
-
-    def sweep(self, tune: bool) -> None:
-        super().sweep(tune)
-        if len(self.priors) > 1:
-            self.prior = choose(self.log_prior + np.log(self.share) @ self.priors.T, self.rng)
-            self.alpha = self.priors[self.prior]
-
-    def _whitened(self, row: np.ndarray) -> np.ndarray:
-        return (self.unmix @ self.observed[0])[row]
-
-    def _move_drift(
-        self, share: np.ndarray, row: np.ndarray, residual: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if self.scales == 1:
-            return row, residual
-        residuals = (self.unmix @ self.observed[0])[:, None] - share @ self.white
-        log_weight = self.log_drift - self.log_det - 0.5 * np.einsum("gnd,gnd->ng", residuals, residuals)
-        row = choose(log_weight, self.rng)
-        return row, residuals[row, np.arange(len(row))]

@@ -32,7 +32,15 @@ class Design:
         share = draws.prevalence.mean(0) + 1e-9
         alpha = np.ones(len(share)) if problem.alpha is None else problem.alpha
         amounts = problem.classes.size, target.size.sum(), target.audit_counts.sum(), target.audit_size.sum(0)
-        return cls(problem.classes, share / share.sum(), alpha, *amounts, scales, counts / 100)
+        design = cls(problem.classes, share / share.sum(), alpha, *amounts, scales, counts / 100)
+        if not draws.real.any():
+            return design
+        # A real shift is not of this form, so it is stood in for by the drift that gives the same widths.
+        width = np.ptp(np.quantile(draws.prevalence, [0.025, 0.975], axis=0), axis=0).sum()
+        scales = np.append(0, np.geomspace(0.005, 4, 14))
+        return design.with_drift(
+            np.interp(width, [design.with_drift(s).width().sum() for s in scales], scales)
+        )
 
     def with_drift(self, scales: np.ndarray | float, weights: np.ndarray | float = 1.0) -> "Design":
         return replace(self, scales=np.atleast_1d(scales), weights=np.atleast_1d(weights))

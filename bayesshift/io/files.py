@@ -40,22 +40,22 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def reader_for(path: Path) -> type[Source] | None:
+    if path.suffix == ".gz":
+        return _TEXT.get(Path(path.stem).suffix.lower())
+    return (_TEXT | _BINARY).get(path.suffix.lower())
+
+
 def _open(location: str, encoding: str | None) -> Source:
     if "://" in location:
         raise InputError("Only local files are read, not web or storage addresses. Download the file first.")
     path = Path(location).expanduser()
     with _reading(path):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give one file, or open the folder as a Dask data frame.")
         if not path.exists():
             raise InputError(f"There is no file {location!r}. Check the name and the folder.")
         if not path.is_file():
             raise InputError(f"{path} is not an ordinary file, and it must be read twice. Save it to a file.")
-        if path.suffix == ".gz":
-            source = _TEXT.get(Path(path.stem).suffix.lower())
-        else:
-            source = (_TEXT | _BINARY).get(path.suffix.lower())
-        if source is None:
+        if (source := reader_for(path)) is None:
             raise InputError(
                 f"Cannot tell the format of {path.name}. Give a .csv, .tsv, .parquet, .xlsx or .jsonl file."
             )

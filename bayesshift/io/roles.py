@@ -11,7 +11,7 @@ from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, find_columns
 from bayesshift.io.tables import Table, open_table
 
-TEXT_ROLES = ("y", "groups", "by", "labels")
+TEXT_ROLES = ("y", "groups", "time", "by", "labels")
 
 
 def attach(

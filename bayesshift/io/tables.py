@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from bayesshift.errors import InputError
 from bayesshift.io.base import Table, to_pandas
 from bayesshift.io.files import FileTable
+from bayesshift.io.folder import FolderTable
 from bayesshift.io.frames import DaskTable, FrameTable, survey_column
 from bayesshift.io.names import find_columns, quote
 
@@ -24,8 +26,8 @@ def open_table(data: Any, *, text: Iterable[Hashable] = (), encoding: str | None
     Parameters
     ----------
     data : path, frame, array-like of shape (n,) or (n, d), or Table
-        A local CSV, TSV, Parquet, xlsx or JSON Lines file; a pandas, Polars, Arrow or Dask frame or
-        series; or an array or list, whose columns are numbered from 0.
+        A local CSV, TSV, Parquet, xlsx or JSON Lines file, or a folder of them; a pandas, Polars, Arrow
+        or Dask frame or series; or an array or list, whose columns are numbered from 0.
     text : iterable of names
         Columns to keep exactly as they are written, such as IDs, strata and labels. A name that the
         table lacks is passed over.
@@ -36,6 +38,8 @@ def open_table(data: Any, *, text: Iterable[Hashable] = (), encoding: str | None
         return data
     text = [text] if isinstance(text, str) else list(text)
     if isinstance(data, str | os.PathLike):
+        if os.fspath(data) and (path := Path(data).expanduser()).is_dir():
+            return FolderTable(path, text, encoding)
         return FileTable(os.fsdecode(data), text, encoding)
     library = type(data).__module__.partition(".")[0]
     if library in ("dask", "dask_expr"):

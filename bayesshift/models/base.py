@@ -17,14 +17,17 @@ from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.strata import by_stratum
 from bayesshift.inference.target import Reader, read_weights
+from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
 from bayesshift.models.labels import read_confirmed
 from bayesshift.models.learner import Learner
 from bayesshift.models.lesson import Fit
-from bayesshift.models.options import draw_count, generator, read_options
+from bayesshift.models.options import draws_for, read_options
+from bayesshift.models.periods import by_period, only_period
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.inputs import Inputs
+from bayesshift.sampling.routes import generator
 
 
 class Model(Learner):
@@ -44,10 +47,12 @@ class Model(Learner):
         weights: Any = None,
         features: Any = None,
         by: Any = None,
+        time: Any = None,
         ordered: bool | Sequence[Any] = False,
         population: Any = None,
         draws: int | None = None,
         seed: int = 0,
+        sampler: str | None = None,
         confirm: Any = (),
         encoding: str | None = None,
     ) -> Posterior:
@@ -62,7 +67,8 @@ class Model(Learner):
         method : {"moments", "joint", "em"}
             Only "moments" holds when the class model is wrong, and only it takes drift, audits and strata.
         drift : float, optional
-            How far class means may have moved, in within-class standard deviations. By default it is learnt.
+            0 is a pure prior shift; more lets class means move by that many within-class standard
+            deviations. By default the kind of shift is learnt.
         labels, weights, by : array of shape (n,), or the name of a column of X
             Audited rows' classes (blank elsewhere); survey weights; each row's stratum. A Series pairs
             with the rows of a frame by its index.
@@ -70,25 +76,36 @@ class Model(Learner):
             How the audited rows were picked. Picking by score is corrected for whenever it is plain.
         features : table, optional
             The further columns, if `fit` got them as a table of their own.
+        time : array of shape (n,), or the name of a column of X
+            Each row's period, if `fit` had `time`. By default it is the column of that name; without one,
+            the target is the period after the source's last.
         ordered : bool or list
             The strata are periods, to be smoothed over time: in their natural order, or the one listed.
         population : dict, optional
             Each stratum's size, for the total. By default strata count as their rows do.
         draws, seed : int
             The number of draws (4,000; 1,000 for "em") and their seed.
+        sampler : "nuts", optional
+            Compile the model and run NUTS, which is otherwise kept for when the quick route fails.
         confirm, encoding
             As in `fit`.
         """
-        n, rng = draw_count(draws, method), generator(seed)
-        given = {"labels": labels, "weights": weights, "features": features, "by": by}
-        options = read_options(self, method, drift, audit, ordered, population, given)
+        n, rng = draws_for(draws, method), generator(seed)
+        given = {"labels": labels, "weights": weights, "features": features, "by": by, "time": time}
+        options = read_options(self, method, drift, audit, ordered, population, given, sampler)
         if X is not None:
             if prevalence is not None:
                 raise InputError(
                     "Rows and prevalence= were both given; give one. A belief belongs in bs.Prior."
                 )
-            return self._adapt(self._reader(X, given, encoding), options, method, n, rng, confirm)
-        given |= {"confirm": confirm or None, "encoding": encoding}
+            reader = self._reader(X, given, encoding)
+            adapt = partial(self._adapt, method=method, n=n, rng=rng, confirm=confirm)
+            return (
+                adapt(reader, options)
+                if reader.time is None
+                else by_period(self.fit_.source, reader, options, adapt)
+            )
+        given |= {"confirm": confirm or None, "encoding": encoding, "sampler": sampler}
         if extra := [name for name, value in given.items() if value is not None] + ["method"] * (
             method != "moments"
         ):
@@ -120,7 +137,13 @@ class Model(Learner):
             raise InputError(
                 "features= must be given to adapt if, and only if, fit got it as a table of its own."
             )
-        table, columns = attach(X, self._text_columns(X), encoding=encoding, **given)
+        calendar = fit.source.calendar
+        if calendar is None and given.get("time") is not None:
+            raise InputError("time= places the target among the source's periods; give it to fit too.")
+        dated = [calendar.column] if calendar and calendar.column else []
+        table, columns = attach(X, [*self._text_columns(X), *dated], encoding=encoding, **given)
+        if dated and table.named and "time" not in columns and has_columns(table, dated):
+            columns["time"] = find_column(table, dated[0])
         check_encoding(encoding, table)
         columns.pop("features", None)
         return Reader(table, fit.evidence, fit.source.classes, watched, **columns).in_units()
@@ -142,11 +165,16 @@ class Model(Learner):
         fit, problem = self._fitted, self._prepare(reader, options, confirm)
         assert problem.summary is not None
         plain = reader.weights is None and reader.by is None and not problem.summary.audits
+        plain = plain and options.sampler is None and not (problem.shift and problem.shift.history)
         few = plain and problem.summary.rows <= routes.FEW_ROWS
-        if method == "moments" and (exact := self._exact(problem, reader, options, n, rng)):
+        if (
+            method == "moments"
+            and options.sampler is None
+            and (exact := self._exact(problem, reader, options, n, rng))
+        ):
             draws = exact
         elif method == "moments" and not few:
-            draws = routes.from_moments(problem, n, rng)
+            draws = routes.from_moments(problem, n, rng, options.sampler)
         else:
             frame = reader.table.frame(reader.columns)
             inputs = fit.evidence.read(reader.table, frame)
@@ -187,9 +215,9 @@ class Model(Learner):
         raise NotImplementedError
 
     def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
-        from bayesshift.inference.model import moments_model
+        from bayesshift.inference.model import whole_model
 
-        with moments_model(problem) as model:
+        with whole_model(problem) as model:
             self._extend(problem)
         return model
 
@@ -236,7 +264,7 @@ class Model(Learner):
         encoding: str | None = None,
     ) -> Any:
         """The `pm.Model` behind `adapt`, to inspect, extend and sample; `from_idata` takes the draws back."""
-        from bayesshift.inference.backend import pm
+        from bayesshift.sampling.backend import pm
 
         if method == "em":
             raise InputError("method='em' has no PyMC model; use 'moments' or 'joint'.")
@@ -246,6 +274,8 @@ class Model(Learner):
             raise InputError("This PyMC model needs the target's rows; give them.")
         reader = None if X is None else self._reader(X, given, encoding)
         check_encoding(encoding, reader.table if reader else None)
+        if reader is not None and reader.time is not None:
+            options = replace(options, now=only_period(fit.source, reader))
         problem = without_target(fit.source, options) if reader is None else self._prepare(reader, options)
         if reader is not None and method == "joint":
             model = self._joint_model(

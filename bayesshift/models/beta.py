@@ -136,7 +136,7 @@ class BetaModel(Model):
         return () if self._evidence.form.calibration is None else (in_sample(problem),)
 
     def _extend(self, problem: Problem) -> None:
-        from bayesshift.inference.backend import pm, pt
+        from bayesshift.sampling.backend import pm, pt
 
         share = pm.modelcontext(None)["source_prevalence"]
         add_family(share, self._evidence.posterior.data())
@@ -161,8 +161,8 @@ class BetaModel(Model):
         return joint_model(self._joint_data(problem, inputs), self.classes_.tolist())
 
     def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
-        from bayesshift.inference import nuts
         from bayesshift.inference.traces import from_trace
+        from bayesshift.sampling import nuts
 
         classes = self.classes_.tolist()
         trace = nuts.sample(

@@ -13,12 +13,13 @@ from bayesshift.formulas.beta import BetaFamily, beta_auc
 from bayesshift.formulas.correction import reweight
 from bayesshift.inference.beta import FamilyPosterior
 from bayesshift.inference.calibration import Calibration
-from bayesshift.inference.draws import DRAWS, Draws, Variable, dirichlet
+from bayesshift.inference.draws import Draws, Variable, dirichlet
 from bayesshift.inference.evidence import RowSampler
 from bayesshift.inference.source import Labels
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
 from bayesshift.models.score import ScoreColumns, ScoreEvidence
+from bayesshift.sampling.diagnostics import DRAWS
 
 _CELLS = 400  # slices of the log odds, for error rates in closed form
 _REACH = 12.0  # beyond this log ratio, rules no longer differ

@@ -12,7 +12,7 @@ from bayesshift.checks.in_sample import refuse_flawless
 from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
 from bayesshift.inference import multinomial, routes
-from bayesshift.inference.draws import Diagnostics, Draws, Variable
+from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.multinomial import ResultCounts
 from bayesshift.inference.prepare import Options
 from bayesshift.inference.prior import Prior
@@ -26,6 +26,7 @@ from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 from bayesshift.models.rates import stated_lesson
 from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
+from bayesshift.sampling.diagnostics import Diagnostics
 
 LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
 STRATUM_LEVEL = 0.01

@@ -21,9 +21,10 @@ from bayesshift.io.names import listing, quote
 from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
 from bayesshift.models.confusion import ConfusionModel, exact_draws
-from bayesshift.models.options import draw_count, generator, read_options
+from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.rates import MAX_COUNT, is_count, read_counts
 from bayesshift.posterior.core import Posterior
+from bayesshift.sampling.routes import generator
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def true_prevalence(
     >>> post.summary().loc[1, ["naive", "mean"]].round(2).tolist()
     [0.02, 0.01]
     """
-    n, rng = draw_count(draws, "moments"), generator(seed)
+    n, rng = draws_for(draws, "moments"), generator(seed)
     model = ConfusionModel.from_rates(sensitivity=sensitivity, specificity=specificity, prior=prior)
     regions, counts = _read_results(positives, total)
     if regions is None and (population is not None or ordered is not False):

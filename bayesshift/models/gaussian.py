@@ -10,7 +10,7 @@ from scipy.special import softmax
 from bayesshift.errors import InputError
 from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
 from bayesshift.inference import gaussian as builders
-from bayesshift.inference.draws import CHAINS, ROW_DRAWS, Draws
+from bayesshift.inference.draws import ROW_DRAWS, Draws
 from bayesshift.inference.moments import pilot_prevalence
 from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.inference.problem import Problem
@@ -19,6 +19,7 @@ from bayesshift.models.gaussian_evidence import ExactGaussians, FittedGaussians,
 from bayesshift.models.gaussian_lessons import given_lesson, learn
 from bayesshift.models.lesson import Fit, Lesson, Training
 from bayesshift.posterior.core import Posterior
+from bayesshift.sampling.diagnostics import CHAINS
 
 COVARIANCES = ("shared", "per_class")
 MOST_JOINT_PARAMETERS = 3_000
@@ -161,7 +162,7 @@ class GaussianModel(Model):
         return target_rows(post.evidence, post.classes, post.draws, rows, seed)
 
     def _extend(self, problem: Problem) -> None:
-        from bayesshift.inference.backend import pm
+        from bayesshift.sampling.backend import pm
 
         evidence = self._evidence
         if isinstance(evidence, FittedGaussians):
@@ -198,8 +199,8 @@ class GaussianModel(Model):
         return build(data)
 
     def _joint(self, problem: Problem, inputs: Array, n: int, rng: np.random.Generator) -> Draws:
-        from bayesshift.inference import nuts
         from bayesshift.inference.traces import from_trace
+        from bayesshift.sampling import nuts
 
         assert problem.summary is not None
         build, data, coords = self._joint_parts(problem, inputs)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax, ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from bayesshift.checks.gaussian_form import Form
 from bayesshift.formulas.gaussian import Array, ClassPosterior, Discriminant, Gaussians, Units
-from bayesshift.inference.calibration import Calibration
+from bayesshift.inference.calibration import Calibration, as_scores
 from bayesshift.inference.draws import Draws, Variable, coupled_normals
 from bayesshift.inference.evidence import Evidence, RowSampler
 from bayesshift.inference.features import Features
@@ -148,15 +148,14 @@ class FittedGaussians(GaussianEvidence):
         plain = super().row_sampler(draws)
         if not self.form.rejected:
             return plain
-        terms = self.calibration.draw(draws)[draws.for_rows] - self.calibration.mean
+        terms = self.calibration.draw(draws)[draws.for_rows]
 
         def sample(scores: Array) -> Array:
             drawn = plain(scores)
             mapped = self.calibration.log_ratio(as_scores(drawn.reshape(-1, drawn.shape[2])))
-            # The recalibration is uncertain too, and linear in its terms.
-            return mapped.reshape(drawn.shape) + self.calibration.log_ratio(
-                as_scores(self.classifier(scores)), terms
-            )
+            central = as_scores(self.classifier(scores))  # at which the recalibration's own error is added
+            error = self.calibration.log_ratio(central, terms) - self.calibration.log_ratio(central)
+            return mapped.reshape(drawn.shape) + error
 
         return sample
 
@@ -179,11 +178,6 @@ class ExactGaussians(GaussianEvidence):
         else:
             return None
         return log_ratio, chance if n_draws == 1 else chance[np.argsort(ordered(draws))]
-
-
-def as_scores(log_ratio: Array) -> Array:
-    """Log ratios (n, K) as `Calibration` takes them: log odds for two classes, else log probabilities."""
-    return np.diff(log_ratio, axis=1) if log_ratio.shape[1] == 2 else log_softmax(log_ratio, axis=1)
 
 
 def ordered(draws: Draws) -> np.ndarray:

@@ -18,7 +18,7 @@ from bayesshift.formulas.gaussian import (
     Statistics,
     Units,
 )
-from bayesshift.inference.calibration import Calibration
+from bayesshift.inference.calibration import Calibration, as_scores
 from bayesshift.inference.features import Features
 from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.source import Labels, Source
@@ -29,7 +29,6 @@ from bayesshift.models.gaussian_evidence import (
     HELD,
     ExactGaussians,
     FittedGaussians,
-    as_scores,
     even_rows,
 )
 from bayesshift.models.gaussian_input import read_covariances, read_means, read_prior

@@ -8,11 +8,12 @@ import xarray as xr
 
 from bayesshift.errors import InputError
 from bayesshift.formulas.gaussian import Array, Gaussians
-from bayesshift.inference.draws import CHAINS, Draws, Variable, choose
+from bayesshift.inference.draws import Draws, Variable, choose
 from bayesshift.io.names import match_labels
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table
 from bayesshift.models.gaussian_evidence import HELD, FittedGaussians, GaussianEvidence, ordered, spans
+from bayesshift.sampling.diagnostics import CHAINS
 
 
 def labelled_rows(classes: np.ndarray, X: Any, y: Any) -> tuple[Table, np.ndarray]:

@@ -1,14 +1,18 @@
 """The source's labels, weights and groups, read from its columns and checked."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesshift.errors import InputError
+from bayesshift.inference.calendar import Calendar
+from bayesshift.inference.features import is_attached
+from bayesshift.inference.history import LEAST_ROWS
 from bayesshift.inference.source import Labels
-from bayesshift.inference.sums import group_codes
+from bayesshift.inference.sums import group_codes, read_periods
 from bayesshift.inference.target import read_strata, read_weights
 from bayesshift.io.names import label_key, listing, match_class, quote, read_labels
 from bayesshift.io.tables import Table
@@ -71,6 +75,18 @@ def read_source_labels(table: Table, frame: pd.DataFrame, columns: dict[str, Any
         if groups.max() == 0:
             raise InputError("groups= names one group; drift is learnt from two or more.")
     return Labels.of(classes, y, weights, groups)
+
+
+def with_periods(labels: Labels, table: Table, frame: pd.DataFrame, column: Any) -> tuple[Labels, Calendar]:
+    """The labels with their periods as groups, earliest first."""
+    names, period = read_periods(table, frame, column)
+    if np.count_nonzero(np.bincount(period) >= LEAST_ROWS) < 2:
+        raise InputError(
+            f"time= needs two labelled periods of {LEAST_ROWS} rows or more, and {listing(names, 3)} are "
+            "too few or too short; give longer periods, such as weeks, or leave it out."
+        )
+    named = isinstance(column, str) and not is_attached(column)
+    return replace(labels, groups=period), Calendar(column if named else None, names)
 
 
 def positive_class(positive: Any, classes: np.ndarray) -> int | None:

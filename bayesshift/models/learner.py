@@ -18,7 +18,13 @@ from bayesshift.io.frames import Part
 from bayesshift.io.names import listing
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
-from bayesshift.models.labels import as_written, read_confirmed, read_source_labels, refuse_strays
+from bayesshift.models.labels import (
+    as_written,
+    read_confirmed,
+    read_source_labels,
+    refuse_strays,
+    with_periods,
+)
 from bayesshift.models.lesson import Fit, Lesson, Training
 from bayesshift.models.repeats import count_once, uncopied
 from bayesshift.posterior.inputs import Inputs
@@ -65,6 +71,7 @@ class Learner(ABC):
         *,
         positive: Any = None,
         groups: Any = None,
+        time: Any = None,
         weights: Any = None,
         features: Any = None,
         confirm: Any = (),
@@ -76,9 +83,9 @@ class Learner(ABC):
         ----------
         X : table, path or array
             The evidence: features, scores or results, as the model requires.
-        y, groups, weights : array of shape (n,), or the name of a column of X
-            The classes; the rows' sites or periods, from which drift is learnt; survey weights. A Series
-            pairs with the rows of a frame by its index.
+        y, groups, time, weights : array of shape (n,), or the name of a column of X
+            The classes; the rows' sites, or else their periods, from which it is learnt how the prevalence
+            and the evidence move; survey weights. A Series pairs with the rows of a frame by its index.
         positive : class, optional
             The class that a single score speaks for and that two-class costs act on.
         features : table, or names of columns of X, optional
@@ -88,17 +95,22 @@ class Learner(ABC):
         encoding : str, optional
             That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
         """
-        roles = {"y": y, "groups": groups, "weights": weights, "features": features}
+        if groups is not None and time is not None:
+            raise InputError("groups= and time= are two kinds of history; give one.")
+        roles = {"y": y, "groups": groups, "time": time, "weights": weights, "features": features}
         table, columns = attach(X, self._text_columns(X), encoding=encoding, **roles)
         check_encoding(encoding, table)
         watched = columns.pop("features", [])
         whole = frame = table.frame()
         if not len(frame):
             raise InputError(f"The source ({table.name}) has no rows; give labelled rows.")
-        if y is None and groups is not None:
-            raise InputError("groups= needs labels, since drift is learnt within classes; give y.")
+        if y is None and {"groups", "time"} & columns.keys():
+            raise InputError("groups= or time= needs labels, from which the history is learnt; give y.")
         own = [c for c in frame.columns if c not in (*columns.values(), *watched) and not is_attached(c)]
         labels = None if y is None else read_source_labels(table, frame, columns)
+        calendar = None
+        if labels is not None and time is not None:
+            labels, calendar = with_periods(labels, table, frame, columns["time"])
         confirmed = read_confirmed(confirm, [*own, *(labels.classes.tolist() if labels else ())])
         rows, written, notes = None, None, encoding_note("source", table.encoding)
         if labels is not None:
@@ -127,7 +139,7 @@ class Learner(ABC):
             values = extra.read(table, frame)
             lesson = replace(lesson, features=(extra, values if lesson.rows is None else values[lesson.rows]))
         name = columns["y"] if isinstance(y, str) else getattr(y, "name", None)
-        source = replace(lesson.source, label=name if isinstance(name, str) else None)
+        source = replace(lesson.source, label=name if isinstance(name, str) else None, calendar=calendar)
         self._keep(replace(lesson, source=source, checks=lesson.checks + notes))
         self.fit_ = replace(self.fit_, markers=markers, confirmed=tuple(sorted(confirmed)))
         self._inputs = Inputs.of(Part(table, whole), whole, lesson.rows if rows is None else rows)

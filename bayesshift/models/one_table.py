@@ -1,21 +1,25 @@
 """One table in which only some rows are labelled. They are both the source and the target's audits."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.inference.audits import Selection
-from bayesshift.inference.sums import group_codes
+from bayesshift.inference.sums import group_codes, read_periods
 from bayesshift.inference.target import Batch, Reader, read_strata
-from bayesshift.io.names import find_column
+from bayesshift.io.names import find_column, match_labels
 from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
-from bayesshift.models.options import draw_count, generator, read_options
+from bayesshift.models.options import draws_for, read_options
+from bayesshift.models.periods import by_period
 from bayesshift.posterior.core import Posterior
+from bayesshift.sampling.routes import generator
 
 PLAIN_MISFIT = 0.001
+COMPLETE = 0.95  # of a period's rows, once labelled, stand for it whichever they are
 
 
 def selection_weights(model: Model, source: Table, target: Table, weights: Any, by: Any) -> np.ndarray | None:
@@ -55,9 +59,11 @@ def adapt_within(
 ) -> Posterior:
     """Unless the user says how the labelled rows were picked, they stand only for their classes."""
     given, method = {"weights": weights, "by": by}, rest["method"]
-    n, rng = draw_count(rest["draws"], method), generator(rest["seed"])
+    n, rng = draws_for(rest["draws"], method), generator(rest["seed"])
     checked = given | {"labels": True if audit else None}
-    options = read_options(model, method, rest["drift"], audit, rest["ordered"], rest["population"], checked)
+    options = read_options(
+        model, method, rest["drift"], audit, rest["ordered"], rest["population"], checked, rest["sampler"]
+    )
     reader = model._reader(target, given)
     options = replace(options, audit=audit or "class", own_rows=_own_rows(model, reader, source))
     post = model._adapt(reader, options, method, n, rng)
@@ -71,6 +77,47 @@ def adapt_within(
             "sample or were picked by class."
         )
     return post
+
+
+def counted_periods(period: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Whether each period's labels (T,) are all in: for every row, or for the usual sample of them."""
+    share = np.bincount(period, labelled) / np.bincount(period)
+    usual = np.quantile(share[share > 0], 0.75) if labelled.any() else 1.0
+    return share >= (COMPLETE if usual >= COMPLETE else usual / 2)
+
+
+def adapt_over_time(
+    model: Model,
+    table: Table,
+    counted: np.ndarray,
+    label: Any,
+    time: Any,
+    *,
+    audit: str | None,
+    weights: Any,
+    **rest: Any,
+) -> Posterior:
+    """Every period of one table. Labels in those not yet `counted` are audits only if the user says so."""
+    given, method = {"weights": weights, "by": rest["by"], "time": time, "labels": label}, rest["method"]
+    n, rng = draws_for(rest["draws"], method), generator(rest["seed"])
+    checked = given | {"labels": label if audit else None}
+    options = read_options(
+        model, method, rest["drift"], audit, rest["ordered"], rest["population"], checked, rest["sampler"]
+    )
+    reader, frame = model._reader(table, given), table.frame()
+    period = read_periods(table, frame, time)[1]
+    blank = match_labels(frame[label], model.classes_)[counted[period]] < 0
+    if blank.mean() > 1 - COMPLETE:
+        rows = replace(reader.read(frame[counted[period]], None)[0], stratum=period[counted[period]])
+        if Selection.find(rows):
+            raise InputError(
+                "The labelled rows of past periods score differently from the rest, so they do not show how "
+                "common each class was; give by= with ordered=True and audit='score' in place of time=."
+            )
+    adapt = partial(model._adapt, method=method, n=n, rng=rng)
+    return by_period(
+        model.fit_.source, reader if audit else replace(reader, labels=None), options, adapt, counted, label
+    )
 
 
 def _own_rows(model: Model, reader: Reader, source: Table) -> Batch:

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesshift.errors import MAX_DRAWS, InputError
+from bayesshift.errors import InputError
 from bayesshift.inference.audits import MODES
-from bayesshift.inference.draws import CHAINS, DRAWS, ROW_DRAWS
+from bayesshift.inference.draws import ROW_DRAWS
 from bayesshift.inference.prepare import Options
+from bayesshift.sampling.diagnostics import DRAWS
+from bayesshift.sampling.routes import check_sampler, draw_count
 
 if TYPE_CHECKING:
     from bayesshift.models.base import Model
@@ -21,6 +23,7 @@ def read_options(
     ordered: Any,
     population: Any,
     given: dict[str, Any],
+    sampler: str | None = None,
 ) -> Options:
     if method not in model.methods:
         raise InputError(
@@ -32,6 +35,7 @@ def read_options(
         raise InputError(
             f"drift={drift!r} must be from 0 to 10 standard deviations; leave it out to learn it."
         )
+    check_sampler(sampler)
     if audit not in (None, *MODES):
         raise InputError(f"audit={audit!r} is unknown; choose from {list(MODES)}.")
     if audit is not None and given.get("labels") is None:
@@ -44,24 +48,14 @@ def read_options(
             "labels": given.get("labels"),
             "by": given.get("by"),
             "features": given.get("features"),
+            "sampler": sampler if method == "em" else None,
         }
         unused["weights"] = given.get("weights") if method == "joint" else None
         if extra := [name for name, value in unused.items() if value is not None]:
             raise InputError(f"method={method!r} does not take {extra[0]}=; use the default, 'moments'.")
         drift = 0
-    return Options(model.prior, drift, audit, ordered, population)
+    return Options(model.prior, drift, audit, ordered, population, sampler=sampler)
 
 
-def draw_count(draws: int | None, method: str) -> int:
-    if draws is None:
-        return ROW_DRAWS if method == "em" else DRAWS
-    if not (isinstance(draws, int | np.integer) and 100 <= draws <= MAX_DRAWS):
-        raise InputError(f"draws={draws!r} must be a whole number from 100 to {MAX_DRAWS:,}.")
-    return -(-int(draws) // CHAINS) * CHAINS
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed={seed!r} must be a whole number of 0 or more.") from None
+def draws_for(draws: int | None, method: str) -> int:
+    return draw_count((ROW_DRAWS if method == "em" else DRAWS) if draws is None else draws)

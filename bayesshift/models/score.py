@@ -103,7 +103,7 @@ class ScoreColumns:
             p = values if values.shape[1] > 1 else np.hstack([1 - values, values])[:, :: int(self.sign)]
         return Overfit.find(self.names, source, p)
 
-    def cut(self, evidence: Evidence, threshold: float, positive: int) -> float | None:
+    def row_at(self, threshold: float, positive: int) -> np.ndarray | None:
         if self.blend is not None:
             return None
         if self.probabilities and not 0 <= threshold <= 1:
@@ -112,8 +112,7 @@ class ScoreColumns:
             )
         row = np.full((1, len(self.names)), 1 - threshold if self.probabilities else 0.0)
         row[0, positive % len(self.names)] = threshold
-        log_ratio = evidence.held_out(row)[0]
-        return float(log_ratio[positive] - log_ratio[1 - positive])
+        return row
 
     def cell(self, values: np.ndarray) -> np.ndarray | None:
         """The leading bits of a score's distance from the nearer end: cells 0.4% wide at any magnitude."""
@@ -162,8 +161,8 @@ class ScoreEvidence(Evidence):
             return super().called(inputs)
         return ((inputs[:, 0] >= 0.5) == (self.source.sign > 0)).astype(int)
 
-    def cut(self, threshold: float, positive: int) -> float | None:
-        return self.source.cut(self, threshold, positive)
+    def row_at(self, score: float, positive: int) -> np.ndarray | None:
+        return self.source.row_at(score, positive)
 
     def row_sampler(self, draws: Draws) -> RowSampler:
         if self.calibration is None:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayesshift.formulas.costs import Costs
 from bayesshift.posterior import curves
-from bayesshift.posterior.decision import Decision, cost
+from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.outlook import FEW_CLASSES, MANY_CLASSES, Outlook
 from bayesshift.posterior.sections import estimate, shares_grid, strip
 from bayesshift.report.page import Block, Gallery, Grid, Section, Strip, Value
-from bayesshift.report.words import count, level, percent, points
+from bayesshift.report.words import count, level, percent, plain, points
 
 AUDITS = 100
 MOST_STRATA = 30  # listed openly; of more, the extremes are, and the rest fold away
@@ -50,10 +50,12 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
 
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
-    post, title = view.post, "With and without drift"
+    post, title = view.post, "Beside a pure prior shift"
     if post.problem.summary is None or post.problem.drift.origin == "same rows":
         return None
-    meaning = "Drift is a change within a class, so that its cases no longer look as they did in the source."
+    meaning = (
+        "In a pure prior shift only the classes' shares change, and each class looks as it did in the source."
+    )
     row, remark = view.summary.iloc[view.k][["mean", "lower", "upper"]], ""
     if len(view.prevalence) > MANY_CLASSES and not post.problem.drift.is_none:
         # Sampling again would take as long as adapting did.
@@ -62,11 +64,11 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
             [row, row["mean"] + ratio[view.k] * (row - row["mean"])],
             "by a normal approximation",
         )
-    elif (still := post.without_drift()) is post:
-        return Section(title, [f"{meaning} This answer assumes that there is none, so the two are the same."])
+    elif (still := post.without_drift()) is post.latest:
+        return Section(title, [f"{meaning} This answer assumes one, so the two are the same."])
     else:
         answers = [row, replace(view, post=still).summary.iloc[view.k]]
-    labels = Value("Allowing for drift", "as in the rest of this report"), Value("Assuming no drift", remark)
+    labels = Value("This report", "allows for other change"), Value("Pure prior shift", remark)
     top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
     columns = ["Answer", "", "Prevalence"]
     rows: list[list[Any]] = [
@@ -75,7 +77,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
     if decision and len(view.prevalence) <= FEW_CLASSES:
         columns.append("Saving a row")
         for cells, found in zip(rows, (decision, decision.under(still)), strict=True):
-            cells.append(cost(found.comparison.loc[decision.baseline], "saving"))
+            cells.append(found.cost(found.comparison.loc[decision.baseline], "saving"))
     return Section(title, [meaning, Grid(columns, rows, f"For {view.name}, with {view.interval_name}s.")])
 
 
@@ -123,6 +125,30 @@ def strata(view: Outlook, plots: Gallery) -> Section:
         rest = table[:MOST_FOLDED]
         blocks.append(shares_grid(view, rest, first, brief=True, folded=f"Show {shown} {len(rest):,}"))
     return Section(f"Prevalence of {view.name} in each {'period' if found.ordered else 'stratum'}", blocks)
+
+
+def record(view: Outlook, found: pd.DataFrame, plots: Gallery) -> Section:
+    """`found` is the track record."""
+    timed = view.post.problem.source.calendar is not None
+    held, unit = found.truth.between(found.lower, found.upper), "period" if timed else "group"
+    text = (
+        f"Each of {count(len(found), unit)} was estimated without its own labels, from "
+        f"{'those before it' if timed else 'the others'}. The {view.interval_name} held the truth "
+        f"in {held.sum()}."
+    )
+    columns: list[str | Value] = [unit.capitalize(), "Truth", Value("Estimate", view.interval_name), "Held"]
+    rows: list[list[Any]] = [
+        [plain(name), percent(row.truth), estimate(row), "yes" if ok else "no"]
+        for (name, row), ok in zip(found.iterrows(), held, strict=True)
+    ]
+    if "cost_adapted" in found:
+        adapted, unadapted = view.money(found.cost_adapted.mean(), found.cost_unadapted.mean())
+        text += f" Adapting would really have cost {adapted} a row, and not adapting {unadapted}."
+        columns += ["Cost, adapted", "Cost, unadapted"]
+        for cells, pair in zip(rows, found[["cost_adapted", "cost_unadapted"]].to_numpy(), strict=True):
+            cells += view.money(*pair)
+    note = "This uses the source's held-out scores; a backtest also fits the model anew each time."
+    return Section("Track record", [text, plots, Grid(columns, rows, note, f"Show each {unit}")])
 
 
 def card_without_costs(view: Outlook) -> Section:

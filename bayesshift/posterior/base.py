@@ -53,7 +53,17 @@ class PrevalencePosterior:
 
     @property
     def strata(self) -> np.ndarray | None:
-        return self.problem.strata.names if self.problem.strata else None
+        return self._strata.names if self._strata else None
+
+    @cached_property
+    def latest(self) -> Self:
+        """With `time=`, the latest period that was estimated, alone. Otherwise this posterior itself."""
+        if self.problem.periods is None:
+            return self
+        stored = {name: v for name, v in self.draws.stored.items() if "stratum" not in v.dims}
+        return replace(
+            self, problem=replace(self.problem, periods=None), draws=replace(self.draws, stored=stored)
+        )
 
     @property
     def prevalence(self) -> "xr.DataArray":
@@ -96,13 +106,12 @@ class PrevalencePosterior:
         """
         if total:
             self._need_strata()
-        draws, strata = self._shares(batch, total).values, None if total else self.problem.strata
+        draws, strata = self._shares(batch, total).values, None if total else self._strata
         ends = share_interval(draws, ci_prob, ci_kind)
         columns = {"mean": draws.mean(0), "sd": draws.std(0), "lower": ends[..., 0], "upper": ends[..., 1]}
         columns["source"] = np.broadcast_to(self.problem.source.prevalence, draws.shape[1:])
-        if self.problem.strata:
-            naive = self.problem.strata.naive
-            columns["naive"] = self.problem.strata.population @ naive if total else naive
+        if self._strata:
+            columns["naive"] = self._strata.population @ self._strata.naive if total else self._strata.naive
         elif self.problem.summary:
             columns["naive"] = self.problem.summary.naive
         index = pd.Index(self.classes, name="class")
@@ -121,13 +130,30 @@ class PrevalencePosterior:
         columns = {"mean": gap.mean(0), "lower": lower, "upper": upper, "chance_positive": (gap > 0).mean(0)}
         return pd.DataFrame(columns, pd.Index(self.classes, name="class"))
 
+    def chance_above(
+        self, prevalence: float, *, positive: Any = None, batch: bool = False
+    ) -> float | pd.Series:
+        """The chance that the positive class's prevalence is above this; by stratum or period, if any."""
+        if not (isinstance(prevalence, int | float | np.number) and 0 <= prevalence <= 1):
+            raise InputError(f"The prevalence {prevalence!r} must be from 0 to 1; write 5% as 0.05.")
+        if (k := self._class_index(positive)) is None:
+            raise InputError(f"Say which of {listing(self.classes)} is meant, with positive=.")
+        chance = (self._shares(batch, False).values[..., k] > prevalence).mean(0)
+        if self.strata is None:
+            return float(chance)
+        return pd.Series(chance, pd.Index(self.strata, name="stratum"), name="chance_above")
+
     def without_drift(self) -> Self:
-        """The answer if each class looks just as it did in the source."""
+        """The answer under a pure prior shift. With `time=`, for the latest period."""
+        return self.latest._still
+
+    @cached_property
+    def _still(self) -> Self:
         problem, rng = self.problem, np.random.default_rng(self.draws.seed)
         if problem.drift.is_none and (problem.strata is None or problem.strata.drift.is_none):
             return self
         strata = problem.strata and replace(problem.strata, drift=Drift.fixed(0, len(problem.strata.names)))
-        problem = replace(problem, drift=Drift.fixed(0), strata=strata)
+        problem = replace(problem, drift=Drift.fixed(0), strata=strata, shift=None)
         if problem.summary is None or self.draws.diagnostics.route == routes.FEW_ROWS_ROUTE:
             draws = routes.from_source(problem, len(self.draws), rng)
             draws = replace(draws, prevalence=self.draws.prevalence, batch=self.draws.batch)
@@ -172,8 +198,9 @@ class PrevalencePosterior:
     def _shares(self, batch: bool, total: bool) -> Variable:
         if batch:
             self._need_rows()
-        if self.problem.strata and not total:
-            return self.draws.stored["stratum_batch_prevalence" if batch else "stratum_prevalence"]
+        if self._strata and not (total and self.problem.strata):
+            each = self.draws.stored["stratum_batch_prevalence" if batch else "stratum_prevalence"]
+            return Variable(_over_periods(each.values, self._strata), ("class",)) if total else each
         return Variable(
             self.draws.batch if batch and self.draws.batch is not None else self.draws.prevalence, ("class",)
         )
@@ -196,12 +223,24 @@ class PrevalencePosterior:
         return codes
 
     def _need_strata(self) -> Strata:
-        if self.problem.strata is None:
+        if self._strata is None:
             raise InputError("This posterior has no strata; adapt with by= first.")
-        return self.problem.strata
+        return self._strata
+
+    @property
+    def _strata(self) -> Strata | None:
+        return self.problem.strata or self.problem.periods
 
     def _need_rows(self) -> None:
         if self.problem.summary is None:
             raise InputError(
                 "This needs the target's rows, but the prevalence was stated; adapt to rows instead."
             )
+
+
+def _over_periods(shares: np.ndarray, periods: Strata) -> np.ndarray:
+    """The total (S, K). Estimated periods were drawn apart but may all err one way, so they are taken to."""
+    assert periods.counted is not None
+    together = np.take_along_axis(np.sort(shares, 0), shares[:, [-1]].argsort(0).argsort(0), 0)
+    total = periods.population @ np.where(periods.counted[:, None], shares, together)
+    return total / total.sum(1, keepdims=True)

@@ -21,6 +21,7 @@ from bayesshift.posterior.rates import Rates, SourceRates, class_rates
 from bayesshift.posterior.risk import Risk, class_risk
 from bayesshift.posterior.row_costs import are_like_target, repriced, sample, source_costs, weights_column
 from bayesshift.posterior.row_risk import PricedRows, row_risk
+from bayesshift.posterior.threshold import threshold
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -84,6 +85,19 @@ class Posterior(RowPosterior):
             columns["break_even"] = risk.break_even(self.draws.prevalence.mean(0), k)
         return pd.DataFrame(columns, pd.Index(risk.policies, name="policy"))
 
+    def threshold(self, costs: Any, *, positive: Any = None) -> float:
+        """The cut to deploy: `decide` acts on the rows whose own score is at least this.
+
+        For a model with no single score, it is a cut on the unadapted probability. It is infinite where
+        acting never pays. With `time=` it is for the latest period, and with strata for their total.
+        """
+        return threshold(
+            self.evidence,
+            self._corrector(),
+            self.problem.source,
+            Pricing.of(costs, self.classes, self._class_index(positive)),
+        )
+
     def performance(
         self,
         costs: Any = None,
@@ -132,7 +146,9 @@ class Posterior(RowPosterior):
         return Plots(self)
 
     def report(self, path: str | Path, *, costs: Any = None, **options: Any) -> Path:
-        """Write the decision report as one HTML file. `options` are those of `compare`, and `title`."""
+        """Write the decision report as one HTML file. `options` are those of `compare`, and the page's
+        `title`, the `positive_name` by which it calls the positive class, and the costs' `currency`.
+        """
         from bayesshift.posterior.reporting import write_report
 
         return write_report(self, path, costs=costs, **options)
@@ -158,18 +174,21 @@ class Posterior(RowPosterior):
         write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:
-        table = (
-            self.summary(total=self.strata is not None).dropna(axis=1).to_string(float_format="{:.3f}".format)
-        )
-        failed = [repr(check) for check in self.checks if check.passed is False]
-        notes = [check.message for check in self.checks if check.name in NOTES]
-        heading = f"Posterior from {self.model}, with {CI_PROB:.0%} intervals"
-        strata = (
-            []
-            if self.strata is None
-            else [f"The total of {len(self.strata):,} strata; summary() shows each."]
-        )
-        return "\n".join([heading, table, *strata, *notes, *(failed or ["No check failed."])])
+        from bayesshift.posterior.outlook import Outlook
+
+        view, parts = Outlook(self), ""
+        if self.strata is not None:
+            whole, kind = (view.period, "periods") if view.period else ("The total", "strata")
+            parts = f"{whole} of {len(self.strata):,} {kind}; summary() shows each."
+        lines = [
+            f"Posterior from {self.model}, with {CI_PROB:.0%} intervals",
+            view.summary.to_string(float_format="{:.3f}".format),
+            parts,
+            view.shift,
+            *(check.message for check in self.checks if check.name in NOTES),
+            *([repr(check) for check in self.checks if check.passed is False] or ["No check failed."]),
+        ]
+        return "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
         from bayesshift.posterior.reporting import notebook_html
@@ -178,7 +197,7 @@ class Posterior(RowPosterior):
 
     @cached_property
     def _rates(self) -> Rates:
-        return class_rates(self.problem, self.evidence, self.draws)
+        return class_rates(self.problem, self.evidence, self.draws, self._odds)
 
     def _rules(self, pricing: Pricing, threshold: float | None) -> Rules:
         unadapted, k, cut = self.problem.source.unadapted, pricing.positive, None

@@ -9,6 +9,7 @@ from scipy.special import betaln, expit, logit, ndtri, xlog1py, xlogy
 
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
+from bayesshift.inference.draws import PRIOR
 from bayesshift.inference.prepare import SUMMARY_ROWS
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest, lead
@@ -32,9 +33,14 @@ def densities(view: Outlook) -> pd.DataFrame:
     grid, density, _ = array_stats.kde(draws, bw_fct=1.5)
     x = np.linspace(max(min(marks) - margin, 0), min(max(marks) + margin, 1), 200)[1:-1]
     x = np.union1d(x, grid[(x[0] < grid) & (grid < x[-1])][::3])
-    alpha = view.post.problem.concentrations()
-    a, b = alpha[:, [view.k]], alpha.sum(1, keepdims=True) - alpha[:, [view.k]]
-    prior = np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)).mean(0)
+    problem = view.post.problem
+    if PRIOR in view.post.draws.stored:
+        knots, heights, _ = array_stats.kde(view.post.draws.stored[PRIOR].values[:, view.k], bw_fct=1.5)
+        prior = np.interp(x, knots, heights, left=0, right=0)
+    else:
+        alpha = problem.concentrations()
+        a, b = alpha[:, [view.k]], alpha.sum(1, keepdims=True) - alpha[:, [view.k]]
+        prior = np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)).mean(0)
     return pd.DataFrame({"prior": prior, "posterior": np.interp(x, grid, density, left=0, right=0)}, x)
 
 

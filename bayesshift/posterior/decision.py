@@ -1,6 +1,6 @@
 """The report's advice: who gets which action, and what that saves."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,17 @@ from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.risk import Risk
 from bayesshift.posterior.row_costs import source_costs
+from bayesshift.posterior.threshold import boundary
 from bayesshift.report.page import Block, Facts, Gallery, Grid, Section, Value
-from bayesshift.report.words import amounts, chance, count, percent, quoted
+from bayesshift.report.words import chance, count, percent, quoted
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
 MOST_FIXED = 3  # of the policies that always take one action, only the cheapest are listed
 MOST_ACTIONS = 3
+LIKELY = 0.8  # the chance of a saving from which a change of rule is advised
+LABELS = 25, 50, 100, 200, 400, 800
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Decision:
     @cached_property
     def boundary(self) -> float:
         """The log ratio at which the corrected probability reaches `cut`."""
-        return _bisect(lambda log_ratio: self.view.corrected(log_ratio) >= (self.cut or 0), -40, 40)
+        return boundary(self.view.corrected, self.cut or 0)
 
     @cached_property
     def pricing(self) -> Pricing:
@@ -73,14 +76,9 @@ class Decision:
         """The costs (K, A), or (n, K, A) for the source's rows; None if only target rows have them."""
         return source_costs(self.view.post, self.pricing, None if self.X is None else open_table(self.X))
 
-    @cached_property
+    @property
     def cut(self) -> float | None:
-        """The corrected probability at which acting starts, if costs alone set one for every row."""
-        k, acting = self.view.named, self.pricing.acting
-        if k is None or acting is None or self.pricing.costs.per_row:
-            return None
-        extra = self.pricing.table() @ np.where(np.arange(2) == acting, 1, -1)
-        return extra[1 - k] / (extra[1 - k] - extra[k]) if extra[k] < 0 < extra[1 - k] else None
+        return self.pricing.cut
 
     @cached_property
     def workload(self) -> tuple[np.ndarray, int | None]:
@@ -115,7 +113,9 @@ class Decision:
     def card(self) -> Section:
         saving, (shares, _), pricing = self._saving(), self.workload, self.pricing
         blocks: list[Block]
-        if pricing.acting is not None:
+        if self.comparison.chance_saving[self.baseline] < LIKELY and self.view.post.problem.summary:
+            blocks = [self._keep()]
+        elif pricing.acting is not None:
             verb = "Act on" if pricing.costs.needs_positive else f"Choose {self.action(pricing.acting)} for"
             blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who(shares[pricing.acting]))]
         else:
@@ -124,7 +124,7 @@ class Decision:
             blocks = [f"Give each row the action with the least expected cost{limit}.", self.actions()]
         source = self.view.post.problem.source
         costs = pricing.costs.describe(
-            source.spoken if pricing.costs.needs_positive else source.classes, self.view.named
+            self.view.spoken if pricing.costs.needs_positive else source.classes, self.view.named
         )
         return Section("What to do", [*blocks, saving, Facts({"Costs": costs})])
 
@@ -142,11 +142,11 @@ class Decision:
         flips = "break_even" in table and table.break_even.notna().any()
         rows: list[list[Any]] = []
         for policy, row in table.iterrows():
-            cells: list[Any] = [self.label(policy), cost(row, "risk")]
+            cells: list[Any] = [self.label(policy), self.cost(row, "risk")]
             if _alike(row):
                 cells += ["–" if policy == "adapted" else "0", "–"]
             else:
-                cells += [cost(row, "saving"), chance(row.chance_saving)]
+                cells += [self.cost(row, "saving"), chance(row.chance_saving)]
             rows.append(cells + ([percent(row.break_even)] if flips else []))
         note = f"Costs and savings are for one row, with {view.interval_name}s."
         if flips:
@@ -158,10 +158,17 @@ class Decision:
             note += f" Of the policies that always take one action, the {MOST_FIXED} cheapest are shown."
         if self.capacity is not None:
             note += " Every policy keeps to the capacity."
-        if view.post.strata is not None:
+        if view.post.latest.strata is not None:
             note += " All strata are judged together, under one rule."
         columns = ["Policy", "Cost", "Adapting saves", "Chance of a saving"] + ["Break-even"] * bool(flips)
         return Section("Policies compared", [Grid(columns, rows, note), plots])
+
+    def cost(self, row: pd.Series, column: str, times: int = 1) -> Value:
+        """The risk or the saving in a row of `Posterior.compare`, with its interval."""
+        mean, lower, upper = self.view.money(*(times * row[column + end] for end in ("", "_lower", "_upper")))
+        return Value(
+            mean, "exactly" if row[f"{column}_lower"] == row[f"{column}_upper"] else f"{lower} to {upper}"
+        )
 
     def label(self, policy: Any) -> Value:
         """A policy's name, and what it does."""
@@ -185,6 +192,32 @@ class Decision:
             return "no rows" if share < 0.5 else "every row"
         return f"{percent(share)} of cases" if rows is None else f"about {count(max(share * rows, 1), 'row')}"
 
+    def _keep(self) -> Value:
+        """The advice where a change is not likely to pay: label enough rows to halve the doubt."""
+        view, summary = self.view, self.view.post.problem.summary
+        assert summary is not None
+        rule = (
+            "your threshold"
+            if self.threshold is not None
+            else "results as they are"
+            if view.is_test
+            else "the rule that assumes no shift"
+        )
+        for labels in (
+            (n := [min(n, summary.rows - summary.audits) for n in LABELS])
+            if summary.rows > summary.audits
+            else ()
+        ):
+            width, then = view.post.forecast(audits=labels, ci_prob=view.ci_prob).iloc[view.k]
+            if then <= width / 2 or labels == n[-1]:
+                return Value(
+                    f"Keep your rule, and label {count(labels, 'row')}",
+                    f"Go on with {rule}: a change is not likely to pay. That many random rows of the "
+                    "target, once labelled, would narrow the interval by about "
+                    f"{max(1 - then / max(width, 1e-300), 0):.0%}.",
+                )
+        return Value("Keep your rule", f"Go on with {rule}: a change is not likely to pay.")
+
     def _who(self, share: float) -> str:
         view, rows, capacity = self.view, self.workload[1], self.pricing.capacity
         summary, chance_of = view.post.problem.summary, f"corrected chance of being {view.name}"
@@ -201,9 +234,15 @@ class Decision:
             rule = f"whose result points to {view.name}"
         else:
             rule = f"whose {chance_of} is at least {percent(self.cut)}"
-            if view.post.strata is None and (score := own_score(view, self.boundary)) is not None:
-                rule += f" (a score of about {score:.3g} or more)"
-        strata = "" if view.post.strata is None or self.X is not None else " This is one rule for all strata."
+            if view.post.latest.strata is None and view.post.evidence.row_at(0.5, view.k) is not None:
+                with suppress(InputError):  # a score that falls as the chance rises has no such cut
+                    score = view.post.threshold(self.costs, positive=view.positive)
+                    rule += f" (a score of about {score:.3g} or more)"
+        strata = (
+            ""
+            if view.post.latest.strata is None or self.X is not None
+            else " This is one rule for all strata."
+        )
         return f"{f'Of the {rows:,}, those' if rows else 'Those'} {rule}.{strata}"
 
     def _saving(self) -> Value:
@@ -217,9 +256,9 @@ class Decision:
             against = f"the best fixed policy, {label[0].lower()}{label[1:]}"
             if _alike(row):
                 return Value("No change", same.strip())
-        each, total = cost(row, "saving"), cost(row, "saving", rows or 1)
+        each, total = self.cost(row, "saving"), self.cost(row, "saving", rows or 1)
         odds = f"The chance of a saving is {chance(row.chance_saving)}.{same}"
-        if row.saving <= 0:
+        if row.saving <= 0 or (row.chance_saving < LIKELY and not same):
             return Value(
                 "No clear saving", f"Against {against}: {each.text} a row ({name} {each.note}). {odds}"
             )
@@ -232,36 +271,3 @@ class Decision:
 def _alike(row: pd.Series) -> bool:
     """Whether a policy costs just what the adapted rule does."""
     return max(abs(row.saving_lower), abs(row.saving_upper)) <= 1e-9 * abs(row.risk)
-
-
-def cost(row: pd.Series, column: str, times: int = 1) -> Value:
-    """The risk or the saving in a row of `Posterior.compare`, with its interval."""
-    mean, lower, upper = amounts(*(times * row[column + end] for end in ("", "_lower", "_upper")))
-    return Value(
-        mean, "exactly" if row[f"{column}_lower"] == row[f"{column}_upper"] else f"{lower} to {upper}"
-    )
-
-
-def own_score(view: Outlook, log_ratio: float) -> float | None:
-    """The value of the user's own score that has this log ratio, if there is such a score and value."""
-
-    def above(score: float) -> bool:
-        cut = view.post.evidence.cut(score, view.k)
-        return cut is not None and cut >= log_ratio
-
-    low, high = 0.0, 1.0
-    try:
-        while above(low) or not above(high):
-            if high > 1e9:
-                return None
-            low, high = -10 * high, 10 * high
-    except InputError:  # the scores are probabilities, and none of them has this ratio
-        return None
-    return _bisect(above, low, high)
-
-
-def _bisect(above: Callable[[float], bool], low: float, high: float) -> float:
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (low, middle) if above(middle) else (middle, high)
-    return high

@@ -12,13 +12,13 @@ from scipy.special import logit
 from bayesshift.errors import InputError
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
-from bayesshift.inference.draws import dirichlet
 from bayesshift.io.tables import open_table
 from bayesshift.posterior import curves
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.outlook import Outlook
 from bayesshift.posterior.performance import against_rest
 from bayesshift.posterior.rates import SourceRates
+from bayesshift.posterior.tree import prior_prevalence
 from bayesshift.report import beta, evidence, risk
 from bayesshift.report import prevalence as shares
 from bayesshift.report.canvas import Chart, picture
@@ -64,8 +64,7 @@ def prevalence(view: Outlook) -> Chart:
 
 def classes(view: Outlook) -> Chart:
     _need_estimate(view)
-    rng, alpha = np.random.default_rng(0), view.post.problem.concentrations()
-    prior = view.band(dirichlet(alpha[np.arange(2_000) % len(alpha)], rng)).add_prefix("prior_")
+    prior = view.band(prior_prevalence(view.post.problem, view.post.draws)).add_prefix("prior_")
     return shares.classes(view.summary.join(prior.set_axis(view.summary.index)), view.interval_name)
 
 
@@ -76,7 +75,11 @@ def forest(view: Outlook) -> Chart:
 def time(view: Outlook) -> Chart:
     if not view.post._need_strata().ordered:
         raise NoSuchPlot("These strata have no order; adapt with ordered=True, or use plot.forest().")
-    return shares.periods(view.strata, _name(view), view.interval_name)
+    return shares.periods(view.strata, _name(view), view.interval_name, view.post._need_strata().counted)
+
+
+def track_record(view: Outlook, found: pd.DataFrame) -> Chart:
+    return shares.track_record(found, _name(view), view.interval_name)
 
 
 def mixture(view: Outlook) -> Chart:
@@ -174,9 +177,9 @@ def _need_estimate(view: Outlook) -> None:
 
 
 def _name(view: Outlook) -> str:
-    return quoted(view.post.problem.source.spoken[view.k], SHORT)
+    return quoted(view.spoken[view.k], SHORT)
 
 
 def _others(view: Outlook) -> str:
-    names = view.post.problem.source.spoken
+    names = view.spoken
     return quoted(names[1 - view.k], SHORT) if len(names) == 2 else "other classes"

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.checks.drift import shift_found
 from bayesshift.posterior.intervals import CI_PROB, check_interval, interval
 from bayesshift.posterior.rates import Rates
-from bayesshift.report.words import level, quoted
+from bayesshift.report.words import amounts, level, percent, plain, quoted, span
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -23,6 +24,8 @@ class Outlook:
     positive: Any = None
     ci_prob: float = CI_PROB
     ci_kind: str = "eti"
+    positive_name: str | None = None
+    currency: str = ""
 
     def __post_init__(self) -> None:
         check_interval(self.ci_prob, self.ci_kind)
@@ -44,7 +47,36 @@ class Outlook:
 
     @property
     def name(self) -> str:
-        return quoted(self.post.problem.source.spoken[self.k], 40)
+        return quoted(self.spoken[self.k], 40)
+
+    @property
+    def spoken(self) -> list[str]:
+        names = self.post.problem.source.spoken
+        return [
+            self.positive_name if k == self.named and self.positive_name else name
+            for k, name in enumerate(names)
+        ]
+
+    @property
+    def period(self) -> str | None:
+        """With several periods, the one that the answer is about."""
+        periods = self.post.problem.periods
+        return (
+            None
+            if periods is None or periods.counted is None
+            else f"Period {plain(periods.names[~periods.counted][-1], 40)}"
+        )
+
+    @cached_property
+    def shift(self) -> str:
+        """The kind of shift that was found, and the answer had it been a pure prior shift."""
+        if self.post.problem.shift is None or not (kind := shift_found(self.post.draws)):
+            return ""
+        if len(self.prevalence) > FEW_CLASSES:
+            return kind
+        row = replace(self, post=self.post.without_drift()).summary.iloc[self.k]
+        pure = f"{percent(row['mean'])} ({span(row.lower, row.upper)})"
+        return f"{kind} Taken as a pure prior shift, {self.name} would be {pure}."
 
     @property
     def ci(self) -> dict[str, Any]:
@@ -61,7 +93,11 @@ class Outlook:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each class, over all strata. Stated error rates have no source, and so no such column."""
-        return self.post.summary(total=self.post.strata is not None, **self.ci).dropna(axis=1, how="all")
+        return self.whole().dropna(axis=1, how="all")
+
+    def whole(self, batch: bool = False) -> pd.DataFrame:
+        post = self.post.latest
+        return post.summary(total=post.strata is not None, batch=batch, **self.ci)
 
     @property
     def labels(self) -> int | None:
@@ -114,6 +150,12 @@ class Outlook:
             .droplevel("class")
             .assign(rows=rows)
         )
+
+    def money(self, *values: float) -> list[str]:
+        """Amounts in the user's currency: a sign such as € goes first, and a code such as CHF last."""
+        if not self.currency or self.currency.isalpha():
+            return [f"{text} {self.currency}".rstrip() for text in amounts(*values)]
+        return ["−" * text.startswith("−") + self.currency + text.lstrip("−") for text in amounts(*values)]
 
     def corrected(self, log_ratio: float) -> float:
         """With two classes, the corrected probability of a row with this log ratio in the focus's favour."""

@@ -12,7 +12,6 @@ import pandas as pd
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import best_action
 from bayesshift.inference.evidence import RowSampler
-from bayesshift.inference.routes import drift_offset
 from bayesshift.inference.target import read_strata
 from bayesshift.io.names import find_column, find_columns, has_columns
 from bayesshift.io.output import check_writable, write_table
@@ -21,6 +20,7 @@ from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.posterior.base import PrevalencePosterior
 from bayesshift.posterior.intervals import CI_PROB, check_interval, row_interval
+from bayesshift.posterior.odds import Odds
 from bayesshift.posterior.policies import Choice, price
 from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.rows import Corrector
@@ -152,19 +152,25 @@ class RowPosterior(PrevalencePosterior):
         )
 
     @cached_property
-    def _sampler(self) -> tuple[RowSampler, np.ndarray]:
-        offset = drift_offset(self.problem, self.draws)[self.draws.for_rows]
-        return self.evidence.row_sampler(self.draws), np.exp(np.clip(offset, -30, 30))
+    def _sampler(self) -> RowSampler:
+        return self.evidence.row_sampler(self.draws)
+
+    @cached_property
+    def _odds(self) -> Odds:
+        return Odds.of(self.problem, self.draws)
 
     def _corrector(self, stratum: int | None = None) -> Corrector:
-        sampler, tilt = self._sampler
-        prevalence = (
-            self.draws.prevalence if stratum is None else self._shares(False, False).values[:, stratum]
-        )
-        return Corrector(sampler, prevalence[self.draws.for_rows] * tilt)
+        odds, slope, some = self._odds.odds, self._odds.slope, self.draws.for_rows
+        if stratum is not None and self.problem.periods:
+            odds, slope = (
+                self.draws.stored[name].values[:, stratum] for name in ("_period_odds", "_period_slope")
+            )
+        elif stratum is not None:
+            odds = odds / (self.draws.prevalence + 1e-300) * self._shares(False, False).values[:, stratum]
+        return Corrector(self._sampler, odds[some], slope[some])
 
     def _request(self, X: Any, by: Any, encoding: str | None, **wanted: Any) -> Request:
-        strata = self.problem.strata if by is None else self._need_strata()
+        strata = self._strata if by is None else self._need_strata()
         column = strata.column if strata and by is None else None
         table, columns = attach(
             X, [*wanted.get("keep", ()), *([column] if column else [])], encoding=encoding, by=by

@@ -39,6 +39,15 @@ class Pricing:
             ["never", "always"] if self.costs.needs_positive else [f"always {name}" for name in self.actions]
         )
 
+    @property
+    def cut(self) -> float | None:
+        """The positive class's probability at which acting starts, if costs set one for every row."""
+        k = self.positive
+        if k is None or self.acting is None or self.costs.per_row:
+            return None
+        extra = self.table() @ np.where(np.arange(2) == self.acting, 1, -1)
+        return extra[1 - k] / (extra[1 - k] - extra[k]) if extra[k] < 0 < extra[1 - k] else None
+
     def table(self, table: Table | None = None, chunk: pd.DataFrame | None = None) -> np.ndarray:
         """The costs (K, A), or (n, K, A) for the rows of `chunk`."""
         if table is None or chunk is None:

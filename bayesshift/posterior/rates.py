@@ -12,6 +12,7 @@ import numpy as np
 from bayesshift.inference.draws import Draws, dirichlet
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.problem import Problem
+from bayesshift.posterior.odds import Odds
 
 BLOCKS = 200  # rows are pooled into this many, so that work does not grow as draws times rows
 UNSEEN = 0.5  # the weight of a row like the other classes', for errors not yet seen
@@ -91,7 +92,35 @@ class SourceRates:
         return np.clip(mean, seen.min(0), seen.max(0))
 
 
-type Rates = ModelRates | SourceRates
+@dataclass(frozen=True)
+class ShiftedRates:
+    """In draws of a real shift, classes as the target's rows and their corrected probabilities show them."""
+
+    still: ModelRates | SourceRates  # for the other draws; its rows come first
+    odds: Odds
+    seed: int
+
+    @property
+    def log_ratio(self) -> np.ndarray:
+        return np.vstack([self.still.log_ratio, self.odds.log_ratio])
+
+    def weights(self) -> np.ndarray:
+        real = self.odds.real.mean()
+        return np.hstack([(1 - real) * self.still.weights(), real * self.odds.weights()])
+
+    def means(self, values: Values) -> np.ndarray:
+        rows = len(self.still.log_ratio) + np.arange(len(self.odds.log_ratio))
+        shifted = self.odds.class_means(
+            [values(k, rows) for k in range(self.odds.odds.shape[1])], np.random.default_rng([self.seed, 7])
+        )
+        if self.odds.real.all():
+            return shifted
+        means = self.still.means(values)
+        means[self.odds.real] = shifted
+        return means
+
+
+type Rates = ModelRates | SourceRates | ShiftedRates
 
 
 def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
@@ -102,7 +131,8 @@ def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
     return np.where(weights[..., None] > 0, table, np.einsum("nk,nka->ka", weights, table))
 
 
-def class_rates(problem: Problem, evidence: Evidence, draws: Draws) -> Rates:
+def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
     """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
-    model = evidence.class_model(draws) if np.quantile(draws.drift, 0.95) <= 0.02 else None
-    return SourceRates(problem, draws) if model is None else ModelRates(*model, len(draws))
+    model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
+    still = SourceRates(problem, draws) if model is None else ModelRates(*model, len(draws))
+    return ShiftedRates(still, odds, draws.seed) if odds.real.any() else still

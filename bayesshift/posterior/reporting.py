@@ -1,5 +1,6 @@
 """A posterior as a page: the decision report, and the short form that a notebook shows."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from bayesshift.posterior import analysis, sections
 from bayesshift.posterior.decision import Decision
 from bayesshift.posterior.intervals import CI_PROB
 from bayesshift.posterior.outlook import FEW_CLASSES, Outlook
+from bayesshift.posterior.record import track_record
 from bayesshift.report.page import Section, render
 from bayesshift.report.words import plain
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
 MOST_IN_NOTEBOOK = 12
-OPTIONS = "costs, title, ci_prob, ci_kind, threshold, capacity, positive and X"
+OPTIONS = "costs, title, positive_name, currency, ci_prob, ci_kind, threshold, capacity, positive and X"
 
 
 def write_report(
@@ -26,6 +28,8 @@ def write_report(
     *,
     costs: Any = None,
     title: str | None = None,
+    positive_name: str | None = None,
+    currency: str | None = None,
     ci_prob: float = CI_PROB,
     ci_kind: str = "eti",
     threshold: float | None = None,
@@ -37,12 +41,17 @@ def write_report(
     """Write the decision report as one HTML file. The options are those of `Posterior.compare`."""
     if unknown:
         raise InputError(f"The report has no option {next(iter(unknown))}=; it takes {OPTIONS}.")
-    if costs is None and (capacity is not None or X is not None):
-        raise InputError("capacity= and X= are about the cost of actions; give costs=, or leave them out.")
-    if title is not None and not (isinstance(title, str) and title.strip()):
-        raise InputError(f"title={title!r} must be some text; leave it out for the usual one.")
+    if costs is None and not (capacity is None and X is None and currency is None):
+        raise InputError(
+            "capacity=, currency= and X= are about the cost of actions; give costs=, or leave them out."
+        )
+    for name, text in {"title": title, "positive_name": positive_name, "currency": currency}.items():
+        if text is not None and not (isinstance(text, str) and text.strip()):
+            raise InputError(f"{name}={text!r} must be some text; give that, or leave it out.")
     check_report_path(path)
-    view = Outlook(post, positive, ci_prob, ci_kind)
+    view = Outlook(post, positive, ci_prob, ci_kind, positive_name, plain(currency or "", 12))
+    if positive_name is not None and view.named is None:
+        raise InputError("positive_name= is a name for one class; say which with positive=.")
     if threshold is not None and view.named is None:
         raise InputError("threshold= acts on one class; say which with positive=.")
     decision = None if costs is None else Decision(view, costs, threshold, capacity, X)
@@ -53,8 +62,8 @@ def write_report(
             subtitle=sections.subtitle(view),
             verdict=sections.verdict(view),
             cards=[
-                sections.prevalence_card(view),
                 decision.card() if decision else analysis.card_without_costs(view),
+                sections.prevalence_card(view),
             ],
             sections=_sections(view, decision, threshold),
         )
@@ -65,7 +74,7 @@ def write_report(
 def _sections(view: Outlook, decision: Decision | None, threshold: float | None) -> list[Section]:
     from bayesshift.posterior import figures  # brings matplotlib, which a notebook's repr does not need
 
-    policies = strata = None
+    policies = strata = record = None
     if decision:
         plots = (
             [figures.risk_by_threshold, figures.risk_by_prevalence]
@@ -74,15 +83,25 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
         )
         policies = decision.policies(figures.gallery(decision, *plots))
     if view.post.strata is not None:
-        strata = analysis.strata(view, figures.gallery(view, figures.time, figures.forest))
+        charts = [figures.time] if view.period else [figures.time, figures.forest]
+        strata = analysis.strata(view, figures.gallery(view, *charts))
+    shift = view.post.problem.shift
+    if shift and shift.history and len(view.prevalence) <= FEW_CLASSES:
+        costs = decision.table if decision and decision.capacity is None else None
+        if len(found := track_record(view.post.problem, view.post.evidence, view.k, costs, **view.ci)):
+            record = analysis.record(
+                view, found, figures.gallery(view, partial(figures.track_record, found=found))
+            )
     gallery = figures.report_gallery(view, decision)
     parts = [
+        record,
+        strata if view.period else None,
         policies,
         sections.classes(view),
         analysis.error_rates(view, decision, threshold),
         analysis.drift(view, decision),
         analysis.next_steps(view),
-        strata,
+        None if view.period else strata,
         Section("Plots", [gallery]) if gallery.pictures else None,
         sections.checks(view),
         sections.method(view),
@@ -99,5 +118,5 @@ def notebook_html(post: "Posterior") -> str:
         subtitle=f"from {post.model}. Target: {sections.target(view)}.",
         grid=sections.commonest(view, MOST_IN_NOTEBOOK),
         verdict=sections.verdict(view),
-        notes=[check.message for check in post.checks if check.name in NOTES],
+        notes=[*filter(None, [view.shift]), *(check.message for check in post.checks if check.name in NOTES)],
     )

@@ -24,6 +24,7 @@ class Corrector:
 
     sampler: RowSampler
     prevalence: np.ndarray  # (s, K), with the offsets that drift gives; not normalised
+    slope: np.ndarray  # (s,): the factor on the log ratios, which a real shift may change
 
     def map[T](self, scores: np.ndarray, function: Callable[[np.ndarray, slice], T]) -> Iterator[T]:
         """`function` of the draws (s, m, K) of each block of rows, and of the block."""
@@ -34,7 +35,9 @@ class Corrector:
         blocks = [slice(start, start + step) for start in range(0, max(len(scores), 1), step)]
 
         def work(block: slice) -> T:
-            return function(reweight(self.sampler(scores[block]), prevalence[:, None]), block)
+            log_ratio = self.sampler(scores[block])
+            log_ratio = log_ratio if (self.slope == 1).all() else log_ratio * self.slope[:, None, None]
+            return function(reweight(log_ratio, prevalence[:, None]), block)
 
         if len(blocks) < THREADED_BLOCKS:
             yield from map(work, blocks)
@@ -57,10 +60,17 @@ class Corrector:
         return table.take(below, 0) + (place - below)[:, None] * slope.take(below, 0)
 
     def plug_in(self, log_ratio: np.ndarray) -> np.ndarray:
-        """Mean probabilities (n, K) of rows whose log ratios are taken as known, such as the source's."""
-        prevalence = np.unique(self.prevalence[:: max(len(self.prevalence) // 250, 1)], axis=0)
-        ratio = reweight(log_ratio, np.ones(log_ratio.shape[1])) + 1e-200
-        for start in range(0, len(ratio), step := BLOCK_CELLS // len(prevalence)):
+        return plug_in(log_ratio, self.prevalence, self.slope)
+
+
+def plug_in(log_ratio: np.ndarray, odds: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Mean probabilities (n, K) of rows whose log ratios are taken as known, such as the source's."""
+    some = slice(None, None, max(len(slopes) // 400, 1))
+    odds, slopes, result = odds[some], slopes[some], np.zeros(log_ratio.shape)
+    for slope in np.unique(slopes):
+        own, counts = np.unique(odds[slopes == slope], axis=0, return_counts=True)
+        ratio = reweight(slope * log_ratio, np.ones(log_ratio.shape[1])) + 1e-200
+        for start in range(0, len(ratio), step := BLOCK_CELLS // len(own)):
             block = ratio[start : start + step]
-            block *= 1 / (block @ prevalence.T) @ prevalence / len(prevalence)
-        return ratio
+            result[start : start + step] += block * (counts / (block @ own.T) @ own)
+    return result / len(slopes)

@@ -18,7 +18,7 @@ BESIDE = {
 }
 QUESTIONS = {
     "mixture": "Is the target a mixture of the source's classes?",
-    "drift": "Is drift allowed for?",
+    "drift": "What kind of shift is it?",
     "separation": "Can the classes be told apart?",
     "prior": "Do the data drive the answer?",
     "sampler": "Did the sampler work?",
@@ -35,8 +35,8 @@ QUESTIONS = {
     "beta_form": "Does the Beta form fit?",
 }
 METHODS = {
-    "moments": "The prevalence is the mixture of the source's classes that best explains the target. "
-    "Its interval counts the limited labels, the limited target rows and any drift.",
+    "moments": "The prevalence is the one that best explains the target's evidence. Its interval counts the "
+    "limited labels, the limited target rows and the doubt about what kind of shift there has been.",
     "joint": "One model of labelled and unlabelled rows together, which relies on the form of the classes.",
     "em": "Expectation-maximisation, repeated over draws of the class parameters and the target's rows.",
     "known": "The prevalence was stated. Only the classes themselves are uncertain.",
@@ -57,6 +57,8 @@ def verdict(view: Outlook) -> Verdict:
     reason = "The target looks like the labelled classes in new proportions, as the method assumes."
     if view.post.problem.drift.origin == "same rows":
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
+    elif view.post.draws.real.mean() > 0.5:
+        reason = "More than the classes' shares has changed, and the answer allows for that."
     return Verdict(True, f"Fit to use: {passed} checks passed", [reason])
 
 
@@ -70,10 +72,11 @@ def subtitle(view: Outlook) -> str:
 
 
 def target(view: Outlook) -> str:
-    summary, strata = view.post.problem.summary, view.post.strata
+    summary, strata = view.post.problem.summary, view.post.latest.strata
     if summary is None:
         return "no rows"
     text = count(summary.rows, "row") + ("" if strata is None else f" in {len(strata):,} strata")
+    text += f" in {view.period[0].lower()}{view.period[1:]}" if view.period else ""
     return text + (f", {summary.audits:,} of them labelled" if summary.audits else "")
 
 
@@ -117,7 +120,7 @@ def prevalence_card(view: Outlook) -> Section:
     if view.named is None:
         grid = commonest(view, MOST_ON_CARD, brief=True)
         key = " ".join([grid.note, *(f"{label.text}: {label.note}." for label in others.values())])
-        return Section("How common is each class?", [replace(grid, note=key)])
+        return Section("How common is each class?", [replace(grid, note=key), *filter(None, [view.shift])])
     row = view.summary.iloc[view.k]
     note = f"{view.interval_name} {span(row.lower, row.upper)}."
     if post.problem.summary is None:
@@ -129,12 +132,16 @@ def prevalence_card(view: Outlook) -> Section:
     lines += [[label, Strip(row[c] / top, 1, 0, muted=True), percent(row[c])] for c, label in others.items()]
     blocks: list[Block] = [Value(percent(row["mean"]), note), Grid([], lines)]
     if view.rows and view.rows > 1:
-        batch = post.summary(batch=True, total=post.strata is not None, **view.ci).iloc[view.k] * view.rows
+        batch = view.whole(batch=True).iloc[view.k] * view.rows
         blocks.append(
             f"Among just these {view.rows:,} rows: about {batch['mean']:,.0f} "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
-    coded = not (isinstance(view.focus, str) or post.problem.source.label) and len(view.prevalence) == 2
+    blocks += [view.shift] if view.shift else []
+    coded = (
+        not (isinstance(view.focus, str) or view.positive_name or post.problem.source.label)
+        and len(view.prevalence) == 2
+    )
     return Section(f"How common is {'the positive class, ' * coded}{view.name}?", blocks)
 
 
@@ -160,9 +167,15 @@ def method(view: Outlook) -> Section:
         f"{name} {version(name)}" for name in ("PyMC", "ArviZ", "NumPy", "SciPy", "matplotlib")
     )
     facts = {
-        "Assumption": "Each class looks in the target as it did in the source, up to the drift that is "
-        "allowed for; only the classes' shares have changed. A change that just makes one class look like "
-        "another can pass every check, and only labelling some target rows reveals it.",
+        "Assumption": (
+            "Each class looks in the target as it did in the source, up to the drift that is allowed for; "
+            "only the classes' shares have changed."
+            if post.problem.shift is None
+            else "Either only the classes' shares have changed, or the target has moved as real ones do: "
+            "partly so, and partly in ways that the scores already show."
+        )
+        + " A change that just makes one class look like another can pass every check, and only labelling "
+        "some target rows reveals it.",
         "Evidence": f"From {post.model}.",
         "Method": METHODS[post.method],
         "Intervals": f"Each {view.interval_name} is the {kind} credible interval. One for a prevalence is "

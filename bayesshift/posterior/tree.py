@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesshift.inference.draws import Draws, Variable
+from bayesshift.inference.draws import PRIOR, Draws, Variable
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.problem import Problem
 
@@ -26,6 +26,13 @@ def labelled(variable: Variable, chains: int, classes: np.ndarray, name: str | N
     return xr.DataArray(values, coords, dims, name)
 
 
+def prior_prevalence(problem: Problem, draws: Draws) -> np.ndarray:
+    """Draws (S, K) of the target's prevalence before its rows are seen, but given any history."""
+    if PRIOR in draws.stored:
+        return draws.stored[PRIOR].values
+    return problem.prior_prevalence(len(draws), np.random.default_rng([draws.seed, 4]))
+
+
 def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[str, str]) -> xr.DataTree:
     posterior = {
         "target_prevalence": Variable(draws.prevalence, CLASS),
@@ -37,11 +44,13 @@ def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[s
         posterior["drift"] = Variable(draws.drift)
     rng = np.random.default_rng([draws.seed, 3])
     prior = {
-        "target_prevalence": Variable(problem.prior_prevalence(len(draws), rng), CLASS),
+        "target_prevalence": Variable(prior_prevalence(problem, draws), CLASS),
         "source_prevalence": Variable(rng.dirichlet(problem.source_alpha, len(draws)), CLASS),
     }
     groups = {
-        "posterior": posterior | draws.stored | evidence.parameters(draws),
+        "posterior": posterior
+        | {name: v for name, v in draws.stored.items() if name[0] != "_"}
+        | evidence.parameters(draws),
         "prior": prior,
         "sample_stats": draws.sample_stats,
     }

@@ -50,19 +50,45 @@ def strata(table: pd.DataFrame, total: float, name: str, interval: str) -> Chart
     return chart.titled("Prevalence by stratum", "Highest first. Small strata are drawn towards the others.")
 
 
-def periods(table: pd.DataFrame, name: str, interval: str) -> Chart:
+def periods(table: pd.DataFrame, name: str, interval: str, counted: np.ndarray | None) -> Chart:
+    """`counted` marks the periods whose labels are in; None if all are estimated together."""
     chart, ax = canvas("", f"Prevalence of {name}")
     x = np.arange(len(table))
     ax.plot(
         x, table["naive"], color=ORANGE, linewidth=1 if len(x) < 100 else 0.3, label="Naive count", zorder=0
     )
-    ribbon(ax, x, table, f"Estimate, {interval}")
-    names = [plain(period, 16) for period in table.index]
-    step = -(-len(x) // min(48 // (max(map(len, names)) + 3), 12))
-    ax.set_xticks(x[::step], [literal(name) for name in names[::step]])
+    if counted is None:
+        ribbon(ax, x, table, f"Estimate, {interval}")
+        caption = "Each period's estimate also draws on its neighbours."
+    else:
+        if counted.any():
+            ax.plot(x, table["mean"].where(counted), ".-", color=INK, linewidth=1.2, label="Labelled")
+        _bars(ax, x[~counted], table[~counted], interval)
+        caption = "Periods without labels are estimated from their scores and from the labelled ones."
+    _name_periods(ax, table.index)
+    return chart.titled("Prevalence over time", caption)
+
+
+def track_record(table: pd.DataFrame, name: str, interval: str) -> Chart:
+    """The table also has the truth."""
+    chart, ax = canvas("", f"Prevalence of {name}")
+    _bars(ax, np.arange(len(table)), table, interval)
+    ax.plot(np.arange(len(table)), table["truth"], "x", color=INK, markersize=6, label="Truth", zorder=4)
+    _name_periods(ax, table.index)
+    return chart.titled("Estimates beside the truth", "A cross off its bar is a miss.")
+
+
+def _bars(ax: Axes, x: np.ndarray, table: pd.DataFrame, interval: str) -> None:
+    ax.vlines(x, table["lower"], table["upper"], BLUE, linewidth=min(150 / (x.max() + 1), 4), alpha=0.45)
+    ax.plot(x, table["mean"], "o", color=BLUE, markersize=4, label=f"Estimate, {interval}", zorder=3)
+
+
+def _name_periods(ax: Axes, periods: pd.Index) -> None:
+    names = [plain(period, 16) for period in periods]
+    step = -(-len(names) // min(48 // (max(map(len, names)) + 3), 12))
+    ax.set_xticks(range(0, len(names), step), [literal(name) for name in names[::step]])
     ax.set_ylim(bottom=0)
     in_percent(ax.yaxis)
-    return chart.titled("Prevalence over time", "Each period's estimate also draws on its neighbours.")
 
 
 def _forest(table: pd.DataFrame, label: str, interval: str) -> tuple[Chart, Axes]:

@@ -96,7 +96,20 @@ def posteriors(fitted, source, target):
 def additions(source):
     copies = pd.concat([source, source.sample(100, replace=True, random_state=0)])
     marked = source.assign(z=source.z + 5 * source.y, y=source.y.map({0: "9", 1: "10"}))
+    rng = np.random.default_rng(1)
+    weeks = pd.concat(
+        [table(60, share, rng).assign(week=week) for week, share in enumerate([0.1, 0.7, 0.3, 0.5])]
+    )
+    mixed = table(400, 0.3, rng)
+    mixed[THREE] = softmax(
+        np.log(mixed[THREE] + 1e-4) @ np.array([[1, 1, 0], [0, 0.1, 1], [0, 0, 0.1]]), axis=1
+    )
     return {
+        "timed": bs.fit(weeks, label="y", score="p", time="week"),
+        "weekly": bs.estimate(
+            weeks.assign(y=weeks.y.where(weeks.week < 3)), label="y", score="p", time="week", draws=200
+        ),
+        "mixing": bs.fit(mixed, label="kind", score=THREE, positive="a"),
         "judges": bs.fit(source, label="y", score=["x", "z"], confirm="x"),
         "copies": bs.fit(copies, label="y", features=["x", "z"], model="gaussian"),
         "markers": bs.fit(marked, label="y", features=["x", "z"], model=LogisticRegression(), confirm="z"),
@@ -107,11 +120,13 @@ def additions(source):
 def adapted(loaded, target):
     if isinstance(loaded, bs.Posterior):
         return loaded
-    return loaded.adapt(target, **{"confirm": "x"} if getattr(loaded.fit_, "overfit", ()) else {})
+    # A model's default answer may improve with a release. That under a pure prior shift stays.
+    return loaded.adapt(target, drift=0, **{"confirm": "x"} if getattr(loaded.fit_, "overfit", ()) else {})
 
 
 def answers(post, target):
     """What a posterior says. The test calls this too."""
+    target = target.drop(columns="week") if getattr(post.problem, "periods", None) else target
     rows = target[:4] if post.problem.source.label or hasattr(post.evidence, "features") else None
     if rows is None:
         rows = target.p[:4] if hasattr(post.evidence, "trusted") else target.flag[:4]

@@ -1,4 +1,4 @@
-"""The one place that imports PyMC: use ``from bayesshift.inference.backend import pm, pt``.
+"""The one place that imports PyMC: use ``from bayesshift.sampling.backend import pm, pt``.
 
 PyTensor refuses to import unless it can write a cache in the home directory, which containers and
 serverless hosts often forbid. It then gets a private directory that lasts as long as the process.

@@ -2,25 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesshift.inference.draws import CHAINS
+from bayesshift.sampling.diagnostics import CHAINS, Diagnostics
 
 _KEPT = 16  # compiled models held at once
 _STATISTICS = ["diverging", "energy", "logp", "n_steps", "step_size"]
 _compiled: dict[Hashable, Any] = {}
-
-
-class Diagnostics(NamedTuple):
-    """The least bulk effective sample size, the greatest R-hat, and the number of divergent draws."""
-
-    ess: float
-    r_hat: float
-    divergences: int
 
 
 def sample(
@@ -65,7 +57,7 @@ def sample(
     xarray.DataTree
         The groups ``posterior`` and ``sample_stats``.
     """
-    from bayesshift.inference import backend  # noqa: F401, I001  (must come before nutpie loads PyMC)
+    from bayesshift.sampling import backend  # noqa: F401, I001  (must come before nutpie loads PyMC)
 
     import nutpie
     import pytensor
@@ -125,6 +117,8 @@ def diagnose(tree: xr.DataTree, names: Iterable[str]) -> Diagnostics:
     from arviz_stats.base import array_stats
 
     posterior = tree["posterior"]
+    if "route" in posterior.attrs:  # the quick route's draws would fool ArviZ
+        return Diagnostics(*(posterior.attrs[name] for name in ("route", "ess", "r_hat")))
     series = np.concatenate(
         [posterior[name].to_numpy().reshape(*posterior[name].shape[:2], -1) for name in names], axis=-1
     )
@@ -133,7 +127,7 @@ def diagnose(tree: xr.DataTree, names: Iterable[str]) -> Diagnostics:
     if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:
         divergences = int(tree["sample_stats"]["diverging"].sum())
     if series.size == 0:
-        return Diagnostics(1.0, np.inf, divergences)
+        return Diagnostics("NUTS", 1.0, np.inf, divergences)
     ess = array_stats.ess(series, chain_axis=0, draw_axis=1)
     r_hat = array_stats.rhat(series, chain_axis=0, draw_axis=1)
-    return Diagnostics(float(np.min(ess)), float(np.max(r_hat)), divergences)
+    return Diagnostics("NUTS", float(np.min(ess)), float(np.max(r_hat)), divergences)

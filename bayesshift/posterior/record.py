@@ -1,0 +1,91 @@
+"""The track record: how an estimate and its advice would have fared on groups whose labels are known."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.formulas.correction import reweight
+from bayesshift.formulas.costs import best_action
+from bayesshift.inference.calibration import Calibration, as_scores
+from bayesshift.inference.evidence import Evidence
+from bayesshift.inference.prepare import Options, prepare
+from bayesshift.inference.prior import Prior
+from bayesshift.inference.probe import Probe
+from bayesshift.inference.problem import Problem
+from bayesshift.inference.routes import from_moments
+from bayesshift.inference.source import Source
+from bayesshift.inference.target import Batch, Reader
+from bayesshift.io.tables import open_table
+from bayesshift.posterior.intervals import share_interval
+from bayesshift.posterior.odds import Odds
+from bayesshift.posterior.rows import plug_in
+
+LEAST_PAST = 2  # periods, from which to learn how they move
+MOST_SHOWN, DRAWS = 12, 1_000
+
+
+def realised_costs(
+    p: dict[str, np.ndarray], table: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> dict[str, float]:
+    """What acting on each set of probabilities (n, K) cost a row, given costs (K, A) or (n, K, A)."""
+    own = np.broadcast_to(table, (len(y), *table.shape[-2:]))[np.arange(len(y)), y]
+    costs = {name: own[np.arange(len(y)), best_action(values, table)] for name, values in p.items()}
+    return {f"cost_{name}": float(np.average(cost, weights=weights)) for name, cost in costs.items()}
+
+
+@dataclass(frozen=True)
+class ScoredReader(Reader):
+    """A target that is scored already."""
+
+    batch: Batch = field(kw_only=True)
+
+    def first_pass(self) -> tuple[Batch, bool]:
+        return self.batch, True
+
+
+def track_record(
+    problem: Problem, evidence: Evidence, k: int, table: np.ndarray | None, **ci: Any
+) -> pd.DataFrame:
+    """Class k in the latest periods or the largest groups, from the source's out-of-sample scores alone."""
+    source, rows = problem.source, {}
+    labels, calendar = source.labels, source.calendar
+    assert labels.groups is not None
+    sizes = np.bincount(labels.groups)
+    shown = np.arange(LEAST_PAST, len(sizes)) if calendar else np.argsort(sizes, kind="stable")
+    for group in np.sort(shown[-MOST_SHOWN:]).tolist():
+        own, past = labels.groups == group, labels.groups < group if calendar else labels.groups != group
+        if (
+            np.bincount(labels.y[past], labels.weights[past], problem.n_classes).min() <= 0
+            or not labels.weights[own].any()
+        ):
+            continue
+        before, scores = labels.take(np.flatnonzero(past)), as_scores(source.log_ratio)
+        calibration = Calibration.fit(scores[past], before, logarithmic=True)
+        then = Source(before, calibration.log_ratio(scores[past]), k, calendar=calendar)
+        log_ratio, weights, n = calibration.log_ratio(scores[own]), labels.weights[own], own.sum()
+        batch = Batch(
+            log_ratio,
+            np.empty((n, 0)),
+            weights,
+            weights**2,
+            np.ones(n),
+            np.zeros(n, int),
+            *np.full((2, n), -1),
+        )
+        reader = ScoredReader(open_table([]), evidence, labels.classes, batch=batch)
+        options = Options(Prior(), now=calendar.times[group] if calendar else None)
+        posed = prepare(then, Probe.fit(before, then.log_ratio, None, None), reader, options)
+        draws = from_moments(replace(posed, alpha=problem.alpha), DRAWS, np.random.default_rng(group))
+        assert draws.batch is not None
+        lower, upper = share_interval(draws.batch[:, k], **ci)
+        truth = np.average(labels.y[own] == k, weights=weights)
+        row = {"truth": truth, "mean": draws.batch[:, k].mean(), "lower": lower, "upper": upper}
+        if table is not None:
+            odds = Odds.of(posed, draws)
+            adapted = plug_in(log_ratio, odds.odds, odds.slope)
+            p = {"adapted": adapted, "unadapted": reweight(log_ratio, then.unadapted)}
+            row |= realised_costs(p, table if table.ndim == 2 else table[own], labels.y[own], weights)
+        rows[calendar.names[group] if calendar else f"Group {group + 1}"] = row
+    return pd.DataFrame.from_dict(rows, orient="index")

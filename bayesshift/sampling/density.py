@@ -1,0 +1,168 @@
+"""A PyMC model's own log density, for thousands of points at once, with nothing compiled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from bayesshift.sampling.backend import pt
+
+import pytensor  # isort: skip  (the backend must be imported first)
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import ViewOp
+from pytensor.compile.rewriting import inline_ofg_node
+from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
+from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
+from pytensor.scalar import Identity, Softplus
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.rewriting.basic import constant_folding
+from pytensor.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i, local_track_shape_i
+
+PYTHON = pytensor.compile.Mode(linker="py", optimizer=None)
+BLOCK_CELLS = 1_000_000  # points times parameters squared, evaluated at a time
+
+type Data = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Density:
+    """Points are rows of the model's unconstrained values, side by side. `data` are its `pm.Data`."""
+
+    columns: dict[str, slice]  # of each unconstrained variable
+    names: list[str]  # of the free and deterministic variables
+    inputs: list[str]
+    functions: tuple[Callable, Callable, Callable]
+    lock: Lock  # a PyTensor function holds its own working memory
+
+    @classmethod
+    def of(cls, model: Any) -> "Density":
+        data = {shared: shared.type(shared.name) for shared in model.data_vars}
+        initial = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies=model.rvs_to_initial_values,
+            return_transformed=True,
+        )
+        start = _function([*data.values()], clone_replace(initial, data))
+        values = start(*(shared.get_value() for shared in data))
+        points, ends = pt.matrix("points"), np.cumsum([value.size for value in values]).tolist()
+        columns = {
+            v.name: slice(end - x.size, end) for v, x, end in zip(model.value_vars, values, ends, strict=True)
+        }
+        batched = {
+            v: pt.specify_shape(points[:, columns[v.name]].reshape((-1, *x.shape)), (None, *x.shape))
+            for v, x in zip(model.value_vars, values, strict=True)
+        }
+        named = model.free_RVs + model.deterministics
+        # A variable that is the same in every draw would otherwise come back once, and not for each point.
+        nothing = 0 * model.value_vars[0].sum()
+        values_of = [v + nothing.astype(v.dtype) for v in model.replace_rvs_by_values(named)]
+        logp, variables = (
+            _function(
+                [points, *data.values()], vectorize_graph(_plain(outputs, data), batched), _linear_algebra
+            )
+            for outputs in ([model.logp()], values_of)
+        )
+        names = [variable.name for variable in named]
+        return cls(columns, names, [shared.name for shared in data], (start, logp, variables), Lock())
+
+    def start(self, data: Data) -> np.ndarray:
+        """The model's initial point."""
+        with self.lock:
+            return np.hstack([np.ravel(x) for x in self.functions[0](*(data[name] for name in self.inputs))])
+
+    def logp(self, points: np.ndarray, data: Data) -> np.ndarray:
+        values = self._evaluate(self.functions[1], points, data)[0]
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def variables(self, points: np.ndarray, data: Data) -> dict[str, np.ndarray]:
+        return dict(zip(self.names, self._evaluate(self.functions[2], points, data), strict=True))
+
+    def _evaluate(self, function: Callable, points: np.ndarray, data: Data) -> list[np.ndarray]:
+        step = max(BLOCK_CELLS // points.shape[1] ** 2, 50)
+        with self.lock, np.errstate(all="ignore"):
+            blocks = [
+                function(points[first : first + step], *(data[name] for name in self.inputs))
+                for first in range(0, len(points), step)
+            ]
+        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def _plain(outputs: list, data: dict) -> list:
+    """The graph with its data as inputs, bounds as -inf, and no shape that is worked out by computing."""
+    graph = FunctionGraph(
+        outputs=clone_replace(outputs, data), clone=True, copy_inputs=False, features=[ShapeFeature()]
+    )
+    rewrites = (
+        _inline,
+        _plainly,
+        local_check_parameter_to_ninf_switch,
+        local_shape_to_shape_i,
+        local_track_shape_i,
+        constant_folding,
+    )
+    EquilibriumGraphRewriter(rewrites, max_use_ratio=10).rewrite(graph)
+    return graph.outputs
+
+
+def _function(inputs: list, outputs: list, *rewrites: Any) -> Callable:
+    graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+    in2out(constant_folding, *rewrites).rewrite(graph)
+    MergeOptimizer().rewrite(graph)
+    return pytensor.function(inputs, graph.outputs, mode=PYTHON, on_unused_input="ignore")
+
+
+@node_rewriter([OpFromGraph])
+def _inline(graph: Any, node: Any) -> list:
+    """An operation with a graph inside would be compiled, and run one point at a time."""
+    return inline_ofg_node(node)
+
+
+@node_rewriter([Elemwise, ViewOp])
+def _plainly(graph: Any, node: Any) -> list | None:
+    """Operations that NumPy lacks, and that would be run one number at a time."""
+    scalar, x = getattr(node.op, "scalar_op", None), node.inputs[0]
+    if scalar is None or isinstance(scalar, Identity):
+        return [x]
+    if isinstance(scalar, Softplus):
+        return [(pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))).astype(node.outputs[0].dtype)]
+    return None
+
+
+@node_rewriter([Blockwise])
+def _linear_algebra(graph: Any, node: Any) -> list | None:
+    """PyTensor would factorise and solve one point at a time."""
+    core = node.op.core_op
+    name = {"Cholesky": "cholesky", "SolveTriangular": "substitute"}.get(type(core).__name__)
+    if name is None or node.op.gufunc_spec or not core.lower or getattr(core, "b_ndim", 1) != 1:
+        return None
+    return [
+        Blockwise(core, node.op.signature, gufunc_spec=(f"{__name__}.{name}", len(node.inputs), 1))(
+            *node.inputs
+        )
+    ]
+
+
+def cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Lower factors (..., D, D); NaN for a matrix that has none."""
+    if matrices.shape[-1] == 1:
+        return np.sqrt(matrices)
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return matrices * np.nan
+        return np.concatenate([cholesky(half) for half in np.array_split(matrices, 2)])
+
+
+def substitute(lower: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Solve lower triangular systems (..., D, D) for vectors (..., D)."""
+    solved = np.empty(np.broadcast_shapes(lower.shape[:-1], vectors.shape))
+    for i in range(solved.shape[-1]):
+        solved[..., i] = (vectors[..., i] - np.vecdot(lower[..., i, :i], solved[..., :i])) / lower[..., i, i]
+    return solved
