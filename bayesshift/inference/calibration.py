@@ -104,7 +104,8 @@ class Calibration:
         influence = _gradients(basis, (truth - p) * weights[:, None]) @ root.T
         mixing = None
         if n_classes > 2 and trusted is None:
-            mixing = Mixing.fit(_predict(basis, mean), basis[1], y, weights)
+            groups = None if labels.groups is None else labels.groups[rows]
+            mixing = Mixing.fit(_predict(basis, mean), basis[1], y, weights, groups)
         return cls(shapes, log_trusted, mean, root, coupling(influence, p, y, weights), mixing)
 
     def log_ratio(self, scores: np.ndarray, parameters: np.ndarray | None = None) -> np.ndarray:

@@ -18,19 +18,47 @@ class Mixing:
 
     @classmethod
     def fit(
-        cls, fitted: np.ndarray, scores: np.ndarray, y: np.ndarray, weights: np.ndarray
+        cls,
+        fitted: np.ndarray,
+        scores: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
     ) -> "Mixing | None":
         """None unless it predicts the labels clearly better than the log ratios `fitted` (n, K) do."""
+        k, rows = fitted.shape[1], (fitted + np.log(np.bincount(y, weights)), fitted, scores, y, weights)
+        if min(weights.sum(), len(y)) < ROWS_A_TERM * k**2:
+            return None
+        found = cls._best(*rows)
+        if found._gain(*rows) < k**2 + 5:  # twice what so many terms gain by chance
+            return None
+        if groups is not None:  # it may have learnt only what marks out each of them
+            halves = [[part[groups % 2 == side] for part in rows] for side in (0, 1)]
+            if (
+                all(len(half[0]) for half in halves)
+                and sum(cls._best(*a)._gain(*b) for a, b in (halves, halves[::-1])) <= 0
+            ):
+                return None
+        return found
+
+    def _gain(
+        self, start: np.ndarray, fitted: np.ndarray, scores: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> float:
+        change = log_softmax(start + self.change(fitted, scores), axis=1) - log_softmax(start, axis=1)
+        return weights @ change[np.arange(len(y)), y]
+
+    @classmethod
+    def _best(
+        cls, start: np.ndarray, fitted: np.ndarray, scores: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> "Mixing":
         from scipy.optimize import minimize
 
         n, k = fitted.shape
-        if min(weights.sum(), n) < ROWS_A_TERM * k**2:
-            return None
         # Whitened terms, so that the search is short.
         terms = np.column_stack([scores, np.ones(n)])
         white = np.linalg.inv(np.linalg.cholesky(terms.T * weights @ terms / k + np.eye(k + 1) / SPREAD**2)).T
         terms, unit = terms @ white, np.sqrt(k / (weights @ fitted.var(1) + 1))
-        start, truth = fitted + np.log(np.bincount(y, weights)), np.eye(k)[y]
+        truth = np.eye(k)[y]
 
         def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
             matrix = x[1:].reshape(k + 1, k)
@@ -44,8 +72,6 @@ class Mixing:
 
         none = np.zeros(1 + (k + 1) * k)
         found = minimize(loss, none, jac=True, method="L-BFGS-B", options={"ftol": 1e-6, "maxiter": 200})
-        if loss(none)[0] - found.fun < k**2 + 5:  # twice what so many terms gain by chance
-            return None
         return cls(float(found.x[0] * unit), white @ found.x[1:].reshape(k + 1, k))
 
     def change(self, fitted: np.ndarray, scores: np.ndarray) -> np.ndarray:
