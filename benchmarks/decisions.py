@@ -29,6 +29,7 @@ def realised_cost(tables, repeats=10):
         counts = rng.multinomial(1_000, truth)
         target = np.concatenate([rng.permutation(np.flatnonzero(y == k))[:n] for k, n in enumerate(counts)])
         posts = {"adapted": model.adapt(pool[target]), "true prevalence": model.adapt(prevalence=truth)}
+        posts["drift=0"] = model.adapt(pool[target], drift=0)
         posts["unadapted"] = model.adapt(prevalence=[0.5, 0.5])
         actions = {rule: post.decide(pool[target], COSTS).action.cat.codes for rule, post in posts.items()}
         rows.append(
@@ -37,6 +38,8 @@ def realised_cost(tables, repeats=10):
         )
     results = pd.DataFrame(rows).groupby(["table", "share"]).mean()
     cases.show(results.assign(excess=results["adapted"] / results["true prevalence"] - 1))
+    savings = results.rsub(results["unadapted"], axis=0).sum()
+    print(f"The default keeps {savings['adapted'] / savings['drift=0']:.1%} of the saving of drift=0.\n")
 
 
 def forecasts(repeats=40):

@@ -1,6 +1,6 @@
 """Do the intervals hold under pure prior shift, on real tables and in the hard cases?
 
-python benchmarks/intervals.py FOLDER [--suite features|scores|hard|new_class|bound] [--repeats N]
+python benchmarks/intervals.py FOLDER [--suite features|scores|unbalanced|hard|new_class|bound] [--repeats N]
 """
 
 import argparse
@@ -58,7 +58,9 @@ def scores(tables, repeats):
         post, y = model.adapt(target), np.searchsorted(case.classes, case.y_target)
         row = {"classes": "2" if k == 2 else "3+", "regime": regime, "classifier": kind}
         row |= cases.judge_posterior(post, case.prevalence)
-        row["score, drift=0"] = cases.judge_posterior(model.adapt(target, drift=0), case.prevalence)["score"]
+        row["score, drift=0"] = cases.judge_posterior(
+            model.adapt(target, drift=0, draws=2_000), case.prevalence
+        )["score"]
         row |= {f"{check} fails": failed(post, check) for check in ("mixture", "in_sample", "sampler")}
         rival = em_after_temperature_scaling(source, np.searchsorted(case.classes, case.y_source), target)
         for method, p in (("log loss", post.predict_proba(target)), ("log loss, EM", rival)):
@@ -95,6 +97,29 @@ def em_after_temperature_scaling(source, y, target):
     terms = minimize(loss, np.append(1, np.zeros(truth.shape[1])), jac=True, method="L-BFGS-B").x
     q, share = softmax(terms[0] * target + terms[1:], axis=1), truth.mean(0)
     return bs.correct(q + 1e-300, source=share, target=bs.em(q, source=share).prevalence + 1e-300)
+
+
+def unbalanced(tables, repeats):
+    """A source whose commonest class has three times the labels of its rarest, so that it seems natural."""
+    rows = []
+    for (name, table), regime, index in itertools.product(tables.items(), cases.REGIMES, range(repeats or 8)):
+        case, rng = cases.draw_case(name, table, regime, 6_000 + index), np.random.default_rng(index)
+        if (k := len(case.classes)) > 10:
+            continue
+        y = np.searchsorted(case.classes, case.y_source)
+        keep = rng.random(len(y)) < rng.permutation(np.geomspace(1, 1 / 3, k))[y]
+        (source, target), (own, new) = (
+            case.frames(),
+            cases.classifier_scores(case, [*cases.CLASSIFIERS][index % 4]),
+        )
+        models = {"scores": (bs.ScoreModel().fit(own[keep], y[keep]), new)}
+        models["Gaussians"] = bs.fit(source[keep], label="label", model="gaussian"), target
+        for (kind, (model, X)), drift in itertools.product(models.items(), (None, 0)):
+            post = model.adapt(X, drift=drift, draws=1_000, seed=index)
+            rows.append(
+                {"evidence": kind, "drift": str(drift)} | cases.judge_posterior(post, case.prevalence)
+            )
+    cases.show(cases.summarise(pd.DataFrame(rows), ["evidence", "drift"]))
 
 
 def hard(tables, repeats):
@@ -194,7 +219,7 @@ def bound(_, repeats):
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (features, scores, hard, new_class, bound)}
+    suites = {suite.__name__: suite for suite in (features, scores, unbalanced, hard, new_class, bound)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="Parquet tables with a label column")
     parser.add_argument("--suite", choices=suites, nargs="+", default=list(suites))

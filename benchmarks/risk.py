@@ -75,7 +75,7 @@ def one_case(key):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000)
-    parser.add_argument("--labels", type=int, nargs="+", default=[50, 200, 1_000, 4_000, 50_000])
+    parser.add_argument("--labels", type=int, nargs="+", default=[50, 500, 4_000, 50_000])
     arguments = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         keys = itertools.product(arguments.labels, range(arguments.cases))

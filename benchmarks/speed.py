@@ -1,6 +1,6 @@
 """Time the public calls and commands. Run it alone on the machine.
 
-python benchmarks/speed.py [--suite cold|rows|stream|growth] [--rows N]
+python benchmarks/speed.py [--suite cold|rows|stream|periods|growth] [--rows N]
 """
 
 import argparse
@@ -135,6 +135,21 @@ def stream(folder, most):
     )
 
 
+def periods(folder, _):
+    """Fifty periods of 5,000 rows, once warm."""
+    week = np.repeat(np.arange(50), 5_000)
+    y = rng.random(len(week)) < expit(-2 + rng.normal(0, 0.15, 50).cumsum())[week]
+    frame = pd.DataFrame({"week": week, "s": rng.normal(1.5 * y + rng.normal(0, 0.1, 50)[week]), "y": y * 1})
+    roles = {"label": "y", "score": "s", "time": "week"}
+    for known in (48, 25, 10):
+        late = frame.assign(y=frame.y.where(week < known))
+        print(f"{known} labelled: {best(lambda late=late: bs.estimate(late, **roles), 2):.2f} s")
+    print(f"backtest: {best(lambda: bs.backtest(frame, **roles, costs=COSTS), 1):.1f} s")
+    frame.assign(y=frame.y.where(week < 48)).to_csv(path := Path(folder) / "weeks.csv", index=False)
+    command = [*COMMAND, "estimate", path, "--label", "y", "--score", "s", "--time", "week"]
+    print(f"48 labelled, as a cold command: {best(lambda: run(*command), 2):.2f} s")
+
+
 def growth(folder, _):
     """Every call at one size and at ten times it, in seconds."""
     sizes = {
@@ -173,7 +188,7 @@ def every_call(folder, labels, k, d, n):
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (cold, rows, stream, growth)}
+    suites = {suite.__name__: suite for suite in (cold, rows, stream, periods, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", choices=suites, nargs="+", default=list(suites))
     parser.add_argument("--rows", type=int, default=10**8, help="the longest stream, in whole millions")

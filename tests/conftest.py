@@ -49,7 +49,7 @@ def rows(rng):
 def holds():
     """Whether the truth is within 4 posterior standard deviations, and those are at most `sd`.
 
-    Chance misfit makes the default allow for drift in a few cases in a hundred, so `sd` is the bound
+    The default allows for some chance of a real shift, so `sd` is the bound
     without that allowance, which may widen it four times.
     """
 

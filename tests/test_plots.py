@@ -93,7 +93,7 @@ def test_densities_and_mixtures_hold_all_the_mass(post):
     figure = post.plot.prevalence()
     x, density = line(figure, "Posterior")
     assert np.trapezoid(density, x) == pytest.approx(1, abs=0.03)
-    assert line(figure, "Prior")[1] == pytest.approx(1)
+    assert line(post.without_drift().plot.prevalence(), "Prior")[1] == pytest.approx(1)
     figure = post.plot.mixture()
     own, rest = (bars.datavalues.sum() for bars in figure.axes[0].containers)
     assert [rest, own] == pytest.approx(post.summary(total=True)["mean"].tolist())

@@ -82,6 +82,18 @@ def test_a_sharp_score_with_no_positives_finds_none(rng):
     assert post.summary().loc[1, "upper"] < 0.03
 
 
+def test_under_a_pure_shift_the_default_covers_and_costs_little(rows, rng, covers):
+    found, truth = [], rng.uniform(size=300)
+    for seed, share in enumerate(truth):
+        post = (
+            bs.ScoreModel()
+            .fit(*rows(500, [0.7, 0.3]))
+            .adapt(rows(1_000, [1 - share, share])[0], draws=400, seed=seed)
+        )
+        found.append(post.summary().loc[1, ["mean", "lower", "upper"]])
+    assert covers(found, truth, slack=1.7)
+
+
 def test_the_users_prior_wins_over_the_history(sites, site):
     source, prior = sites(8, 1), bs.Prior(target_prevalence=[300, 700])
     post = bs.estimate(source, site(30, 0, 1), label="y", score="s", groups="g", prior=prior)

@@ -28,7 +28,7 @@ def test_intervals_cover(truth, labels, n, gap, width, rows, covers):
     for seed in range(300):
         model = bs.ScoreModel().fit(*rows(labels, [1 / k] * k, gap))
         found.append(
-            model.adapt(rows(n, truth, gap)[0], draws=400, seed=seed)
+            model.adapt(rows(n, truth, gap)[0], drift=0, draws=400, seed=seed)
             .summary()
             .loc[1, ["mean", "lower", "upper"]]
         )
@@ -40,7 +40,9 @@ def test_row_and_risk_intervals_cover(rows, covers):
     costs = bs.Costs.binary(false_positive=1, false_negative=4)
     for seed in range(300):
         post = (
-            bs.ScoreModel().fit(*rows(500, [0.5, 0.5])).adapt(rows(800, [0.8, 0.2])[0], draws=400, seed=seed)
+            bs.ScoreModel()
+            .fit(*rows(500, [0.5, 0.5]))
+            .adapt(rows(800, [0.8, 0.2])[0], drift=0, draws=400, seed=seed)
         )
         probabilities.append([post.predict_proba([1.5])[0, 1], *post.predict_interval([1.5])[0, 1]])
         cut = grid[(post.decide(grid, costs).action == "act").to_numpy().argmax()]

@@ -12,8 +12,7 @@ from bayesshift.inference.probe import Misfit
 from bayesshift.inference.source import Source
 from bayesshift.io.records import record
 
-# The chance of a real shift before the misfit is seen. Scores alone often hide one that features would show.
-CHANCE = {"scores": 0.25, "features": 0.13, "stated classes": 0.02}
+CHANCE, CHANCE_BY_DESIGN, CHANCE_IF_STATED = 0.13, 0.08, 0.02  # of a real shift, before the misfit is seen
 # A real shift leaves a misfit of lognormal size, or once in twenty times none.
 MISFITS = np.geomspace(0.003, 3, 31)
 MISFIT_PRIOR = 0.95 * softmax(-0.5 * (np.log(MISFITS / 0.15) / 1.2) ** 2) + 0.05 * (MISFITS[0] == MISFITS)
@@ -48,7 +47,6 @@ class Shift:
         now: float | None,
     ) -> "Shift | None":
         """None for stated error rates, and for stated classes that nothing can contradict."""
-        watched = len(misfits) > 1
         labels, misfits = source.labels, [misfit for misfit in misfits if misfit.testable]
         stated = source.known_prevalence is not None
         if stated and (not misfits or np.isnan(source.prevalence).any()):
@@ -68,9 +66,8 @@ class Shift:
             seen.append(_weigh(groups.misfit()))
             if not (history and natural):  # then they teach only how far their classes lie apart
                 drift = max(drift, SCALES[groups.weights().cumsum().searchsorted(0.3)] / CLASS_DRIFT)
-        odds = logit(CHANCE["stated classes" if stated else "features" if watched else "scores"]) + sum(
-            factor for factor, _ in seen
-        )
+        chance = CHANCE if natural else CHANCE_IF_STATED if stated else CHANCE_BY_DESIGN
+        odds = logit(chance) + sum(factor for factor, _ in seen)
         return replace(
             found,
             chance=float(expit(min(odds, 30))),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from bayesshift.inference.draws import Draws
+from bayesshift.inference.draws import COVARIATE, Draws
 from bayesshift.inference.moments import ClassMoments
 from bayesshift.inference.problem import Problem
 
@@ -23,6 +23,7 @@ class Design:
     audit_size: np.ndarray  # (K,)
     scales: np.ndarray  # (G,)
     weights: np.ndarray  # (G,)
+    worth: float = 1.0  # of a row or a label; more where the scores need less correcting
 
     @classmethod
     def of(cls, problem: Problem, draws: Draws) -> "Design":
@@ -33,8 +34,11 @@ class Design:
         alpha = np.ones(len(share)) if problem.alpha is None else problem.alpha
         amounts = problem.classes.size, target.size.sum(), target.audit_counts.sum(), target.audit_size.sum(0)
         design = cls(problem.classes, share / share.sum(), alpha, *amounts, scales, counts / 100)
-        if not draws.real.any():
+        if problem.shift is None or COVARIATE not in draws.stored or not draws.real.any():
             return design
+        seen = max((np.trace(problem.shift.class_mean) - 1) / (len(share) - 1), 1e-6)  # of a prior shift
+        gain = 1 + min(draws.stored[COVARIATE].values.mean(), 1) * (1 - seen) / seen
+        design = replace(design, worth=1 / (seen + (1 - seen) / gain**2))
         # A real shift is not of this form, so it is stood in for by the drift that gives the same widths.
         width = np.ptp(np.quantile(draws.prevalence, [0.025, 0.975], axis=0), axis=0).sum()
         scales = np.append(0, np.geomspace(0.005, 4, 14))
@@ -48,9 +52,9 @@ class Design:
     def noise(self, drift: float = 0.0) -> np.ndarray:
         """The covariance (D, D) of h̄ about the mixture of class means."""
         share, gaps = self.share, self.gaps
-        unknown = 1 / self.source + drift**2
-        weight = share / max(self.rows, 1e-6) + share**2 * unknown / (1 + self.audit_size * unknown)
-        between = (gaps.T * share) @ gaps / max(self.rows, 1e-6)
+        unknown, rows = 1 / (self.source * self.worth) + drift**2, max(self.rows * self.worth, 1e-6)
+        weight = share / rows + share**2 * unknown / (1 + self.audit_size * unknown)
+        between = (gaps.T * share) @ gaps / rows
         return np.tensordot(weight, self.classes.covariance, 1) + between + 1e-14 * np.eye(gaps.shape[1])
 
     @property

@@ -111,10 +111,12 @@ class Decision:
         return shares, self.view.rows
 
     def card(self) -> Section:
-        saving, (shares, _), pricing = self._saving(), self.workload, self.pricing
+        (shares, _), pricing = self.workload, self.pricing
         blocks: list[Block]
+        saving: Block
+        saving = found = self._saving()
         if self.comparison.chance_saving[self.baseline] < LIKELY and self.view.post.problem.summary:
-            blocks = [self._keep()]
+            blocks, saving = [self._keep()], f"{found.text}. {found.note}"
         elif pricing.acting is not None:
             verb = "Act on" if pricing.costs.needs_positive else f"Choose {self.action(pricing.acting)} for"
             blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who(shares[pricing.acting]))]
@@ -173,7 +175,7 @@ class Decision:
     def label(self, policy: Any) -> Value:
         """A policy's name, and what it does."""
         known = {
-            "adapted": Value("Adapted", "the advice above"),
+            "adapted": Value("Adapted", "allows for the shift"),
             "unadapted": Value(
                 "Unadapted", "takes results as they are" if self.view.is_test else "assumes no shift"
             ),

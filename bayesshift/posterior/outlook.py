@@ -155,7 +155,9 @@ class Outlook:
         """Amounts in the user's currency: a sign such as € goes first, and a code such as CHF last."""
         if not self.currency or self.currency.isalpha():
             return [f"{text} {self.currency}".rstrip() for text in amounts(*values)]
-        return ["−" * text.startswith("−") + self.currency + text.lstrip("−") for text in amounts(*values)]
+        return [
+            "−\u2060" * text.startswith("−") + self.currency + text.lstrip("−") for text in amounts(*values)
+        ]
 
     def corrected(self, log_ratio: float) -> float:
         """With two classes, the corrected probability of a row with this log ratio in the focus's favour."""
