@@ -135,6 +135,13 @@ def test_rows_counts_and_stated_rates_agree(model):
         assert other.summary().loc[1, "naive"] == pytest.approx(0.38)
 
 
+def test_without_drift_is_the_exact_posterior_too():
+    model = bs.ConfusionModel().fit(*rows(np.array([[19, 1], [4, 16]])))
+    still, exact = model.adapt([0] * 57 + [1] * 3).without_drift(), model.adapt([0] * 57 + [1] * 3, drift=0)
+    assert still.draws.diagnostics.route == ROUTE
+    assert_same(still.draws.prevalence, still.draws.diagnostics.ess / 2, exact.draws.prevalence)
+
+
 def test_the_batch_share_of_a_perfect_test_is_its_count():
     post = bs.true_prevalence(7, 20, sensitivity=1, specificity=1, audits=(1, 5))
     np.testing.assert_allclose(post.batch_prevalence.sel({"class": 1}), 8 / 25)

@@ -278,3 +278,28 @@ def fit_with(**prior):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(bs.InputError, match=message):
         mistake()
+
+
+def tight(means, **changes):
+    return bs.GaussianModel(
+        prior=bs.Prior(**{"mean": means, "mean_sd": 0.01, "covariance": 1, "covariance_df": 5_000} | changes)
+    )
+
+
+def test_a_tight_prior_on_the_classes_is_nearly_as_good_as_knowing_them(rng):
+    y, x = np.arange(12) % 2, rng.normal(2 * (rng.random(2_000) < 0.8))
+    known = bs.GaussianModel.from_params([0, 2], 1, [0.5, 0.5]).adapt(x, drift=0).summary().loc[1]
+    found = tight([0, 2]).fit(rng.normal(2 * y), y).adapt(x, drift=0).summary().loc[1]
+    assert abs(found["mean"] - 0.8) < 4 * found.sd and found.upper - found.lower < 1.3 * (
+        known.upper - known.lower
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "words"), [(tight([5, 7]), "mean of"), (tight([0, 2], covariance=400), "variance of")]
+)
+def test_a_prior_that_the_rows_contradict_fails_a_check_and_does_not_count(model, words, rng):
+    y = np.arange(40) % 2
+    post = model.fit(rng.normal(2 * y), y).adapt(rng.normal(2 * (rng.random(2_000) < 0.8)), drift=0)
+    check, found = next(c for c in post.checks if c.name == "class_prior"), post.summary().loc[1]
+    assert check.passed is False and words in check.message and abs(found["mean"] - 0.8) < 4 * found.sd

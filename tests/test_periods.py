@@ -61,10 +61,12 @@ def test_order_counts_and_a_gap_widens(weeks):
     "rename",
     [
         lambda week: pd.Timestamp("2024-11-04") + pd.to_timedelta(7 * week, "D"),
+        lambda week: (pd.Timestamp("2024-11-04") + pd.to_timedelta(7 * week, "D")).dt.strftime("%d.%m.%Y"),
+        lambda week: (pd.Timestamp("2024-11-04") + pd.to_timedelta(7 * week, "D")).dt.strftime("%b %d, %Y"),
         lambda week: "week " + week.astype(str),
         lambda week: pd.Categorical.from_codes(week - 1, list("zyxwvutsrqponmlk"), ordered=True),
     ],
-    ids=["dates", "text", "categories"],
+    ids=["dates", "day first", "month by name", "text", "categories"],
 )
 def test_periods_may_be_written_in_any_plain_way(rename, weeks):
     table = until(weeks, 14)
@@ -92,7 +94,7 @@ def test_a_sample_of_each_week_is_a_history_unless_scores_picked_it(weeks):
     assert (np.abs(found["mean"] - weeks.groupby("week").y.mean()) < 4.5 * found.sd).all() and found.sd[
         :15
     ].max() < 0.035
-    with pytest.raises(bs.InputError, match="score differently"):
+    with pytest.raises(bs.InputError, match="no random sample"):
         bs.estimate(until(weeks.assign(y=weeks.y.where(weeks.s > 0.5)), 15), **ROLES)
 
 
@@ -122,7 +124,11 @@ def test_a_backtest_sees_only_the_past(weeks):
         (lambda t: until(t, 1), {}, "two labelled periods"),
         (lambda t: until(t, 14), {"groups": "week"}, "two kinds of history"),
         (lambda t: until(t, 14).assign(r=t.index % 2), {"by": "r"}, "by= takes one"),
-        (lambda t: until(t, 14).assign(week=t.week.map(lambda w: f"{w}/01/2024")), {}, "not plain"),
+        (
+            lambda t: until(t, 14).assign(week=t.week.map(lambda w: f"{w % 9 + 1}/{w // 9 + 1}/2024")),
+            {},
+            "not plain",
+        ),
     ],
 )
 def test_mistakes_are_named(change, options, words, weeks):

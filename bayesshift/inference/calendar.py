@@ -1,9 +1,13 @@
 """The source's periods, and where in time any other period lies among them."""
 
 import re
+import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from bayesshift.errors import InputError
 from bayesshift.io.names import label_key, listing
@@ -38,6 +42,18 @@ class Calendar:
         return times[: len(own)], times[known.get_indexer(keys)]
 
 
+def as_days(names: Iterable[Any]) -> np.ndarray | None:
+    """Days since the first of these dates; None unless there is just one way to read them all as dates."""
+    texts = pd.Index([str(name).strip().title() for name in names])
+    with warnings.catch_warnings(action="ignore"):  # pandas warns of whichever order it had to give up
+        forms = {guess_datetime_format(text, dayfirst) for text in texts[:40] for dayfirst in (False, True)}
+    readings = set()
+    for form in ["ISO8601", *(form for form in forms if form and "%Y" in form[2:])]:
+        if (dates := pd.to_datetime(texts, errors="coerce", format=form, utc=True)).notna().all():
+            readings.add(tuple((dates - dates[0]) / pd.Timedelta(days=1)))
+    return np.array(readings.pop()) if len(readings) == 1 else None
+
+
 def _keys(names: np.ndarray) -> list[str]:
     return [label_key(name).removesuffix(" 00:00:00") for name in names]
 
@@ -46,8 +62,8 @@ def _numbers(keys: pd.Index) -> np.ndarray | None:
     """Numbers, days, or the one number in names such as "week 3"."""
     if (values := pd.to_numeric(keys, errors="coerce")).notna().all():
         return values.to_numpy(float)
-    if (dates := pd.to_datetime(keys.str.upper(), errors="coerce", format="ISO8601", utc=True)).notna().all():
-        return ((dates - dates[0]) / pd.Timedelta(days=1)).to_numpy(float)
+    if (days := as_days(keys)) is not None:
+        return days
     pieces = [re.split(r"(\d+)", key) for key in keys]
     if all(len(piece) == 3 and piece[::2] == pieces[0][::2] for piece in pieces):
         return np.array([float(piece[1]) for piece in pieces])

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.inference.draws import Draws, Variable
+from bayesshift.inference.moments import ClassMoments, Statistic
+from bayesshift.inference.problem import Problem
 from bayesshift.io.tables import Table
 
 type RowSampler = Callable[[np.ndarray], np.ndarray]
@@ -62,6 +64,14 @@ class Evidence(ABC):
         Returns cells' log ratios (B, K) and the chance of each cell in each class, (S or 1, K, B).
         """
         return None
+
+    def exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
+        """Draws that need no approximation, where there is such a route."""
+        return None
+
+    def believed(self, statistic: Statistic, classes: ClassMoments) -> ClassMoments:
+        """The class moments of h once a prior on the class parameters has had its say."""
+        return classes
 
     def called(self, inputs: np.ndarray) -> np.ndarray:
         """The class (n,) that each row's own score names, or -1 to go by the unadapted probabilities."""

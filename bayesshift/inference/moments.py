@@ -62,6 +62,7 @@ class ClassMoments:
     size: np.ndarray  # (K,)
     common: np.ndarray  # (D, D)
     values: np.ndarray  # (n, D): h of each source row
+    pull: np.ndarray | float = 0.0  # (K, D): how far a prior on the classes has moved `mean`
 
     @classmethod
     def of(cls, labels: Labels, values: np.ndarray, extra: np.ndarray | float = 0.0) -> "ClassMoments":

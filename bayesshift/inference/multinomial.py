@@ -1,6 +1,5 @@
 """The exact posterior for hard results: the target's counts are Multinomial(π T), for rates T (K, J)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from bayesshift.inference.chains import chain_count, run_chains
 from bayesshift.inference.draws import choose, dirichlet
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultRates
+from bayesshift.inference.result_rates import ResultCounts
 from bayesshift.inference.routes import log_marginal
 from bayesshift.sampling.diagnostics import Diagnostics
 
@@ -17,15 +16,6 @@ LEAST_ESS = 2.3  # for each chain; one that is stuck gives 1
 MODE_SWEEPS = 80
 MOST_SWEEPS = 400
 MOST_WORK = 4_000_000  # chains times classes times results times sweeps
-
-
-@dataclass(frozen=True)
-class ResultCounts:
-    """All that the exact model sees."""
-
-    rates: ResultRates  # given the source and the audited rows
-    results: np.ndarray  # (J,): unaudited rows with each result
-    audits: np.ndarray  # (K,): audited rows that speak for the prevalence
 
 
 class Chains:

@@ -70,6 +70,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
     tally, stratified = _tally(source, probe, reader, options), reader.by is not None
     classes = ClassMoments.of(source.labels, tally.statistic(source.log_ratio))
     groups, sample, pooled = _groups(source, classes, tally.pilot), tally.sample, tally.sums.pooled()
+    classes = reader.evidence.believed(tally.statistic, classes)
     selection = Selection.find(tally.rows) if (n_audits := int((tally.rows.label >= 0).sum())) else None
     classes, target, p, mean = _audited(source, classes, tally, selection, options, stratified)
 

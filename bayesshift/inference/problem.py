@@ -6,6 +6,7 @@ from bayesshift.inference.draws import dirichlet
 from bayesshift.inference.drift import Drift
 from bayesshift.inference.moments import ClassMoments, TargetMoments
 from bayesshift.inference.probe import Misfit
+from bayesshift.inference.result_rates import ResultCounts
 from bayesshift.inference.shift import Shift
 from bayesshift.inference.source import Source
 from bayesshift.io.records import record
@@ -51,6 +52,7 @@ class Problem:
     summary: Summary | None = None
     strata: Strata | None = None
     periods: Strata | None = None  # where all else is about the latest of them that was estimated
+    results: ResultCounts | None = None  # hard results, where a pure prior shift has an exact posterior
     shift: Shift | None = None  # None where the drift is stated
 
     @property

@@ -97,3 +97,12 @@ def _truncated_beta(
     # Where the tail underflows, all of its mass is at the nearer end.
     drawn = np.where(level > 1e-290, betaincinv(a, b, np.where(level > 1e-290, level, 0)), end)
     return np.clip(np.where(mirror, 1 - drawn, drawn), low, high)
+
+
+@record
+class ResultCounts:
+    """All that the exact model sees."""
+
+    rates: ResultRates  # given the source and the audited rows
+    results: np.ndarray  # (J,): unaudited rows with each result
+    audits: np.ndarray  # (K,): audited rows that speak for the prevalence

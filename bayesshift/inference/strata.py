@@ -6,11 +6,12 @@ import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.inference.draws import Draws, Variable, choose
+from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.likelihood import Likelihood
 from bayesshift.inference.moments import ClassMoments, TargetMoments
 from bayesshift.inference.pooling import draw_priors
 from bayesshift.inference.problem import Problem, Strata
-from bayesshift.inference.routes import population_and_batch
+from bayesshift.inference.routes import from_moments, population_and_batch
 from bayesshift.inference.walk import Walk, share_prior
 from bayesshift.io.progress import track
 from bayesshift.sampling.diagnostics import judge
@@ -21,7 +22,15 @@ BLOCK_CELLS = 1_000_000
 LEAST_CHAINS = 200
 
 
-def by_stratum(problem: Problem, whole: Draws, rng: np.random.Generator) -> Draws:
+def draw(
+    problem: Problem, evidence: Evidence, n: int, rng: np.random.Generator, sampler: str | None = None
+) -> Draws:
+    """The whole target, exactly if that can be, and then any strata."""
+    whole = (sampler is None and evidence.exact(problem, n, rng)) or from_moments(problem, n, rng, sampler)
+    return _by_stratum(problem, whole, rng) if problem.strata else whole
+
+
+def _by_stratum(problem: Problem, whole: Draws, rng: np.random.Generator) -> Draws:
     """Draws for the strata, given those for the `whole` target; `prevalence` becomes their weighted total."""
     strata, n, k = problem.strata, len(whole), problem.n_classes
     assert strata is not None

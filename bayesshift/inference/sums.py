@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from bayesshift.errors import MAX_STRATA, InputError
+from bayesshift.inference.calendar import as_days
 from bayesshift.inference.moments import Statistic
 from bayesshift.inference.probe import Probe
 from bayesshift.inference.source import Source
@@ -137,8 +138,10 @@ def in_order(names: np.ndarray, ordered: bool | Sequence[Any]) -> np.ndarray:
                 "ordered=, earliest first."
             )
         return names[values.to_numpy().argsort()]
+    if ordered and (days := as_days(names)) is not None:
+        return names[days.argsort()]
     pieces = [re.split(r"(\d+)", label_key(name)) for name in names]
-    # "week 3" and "2024-03" sort into time order; "March" and "01/02/2024" do not.
+    # "week 3" and "2024-W03" sort into time order; "March" and a doubtful "01/02/2024" do not.
     if ordered and not all(
         p[::2] == pieces[0][::2] and (len(p) == 3 or len(p) > 3 == len(p[1]) - 1) for p in pieces
     ):

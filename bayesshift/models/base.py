@@ -15,7 +15,7 @@ from bayesshift.inference.features import is_attached
 from bayesshift.inference.prepare import Options, prepare, without_target
 from bayesshift.inference.prior import Prior, read_prevalence
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.strata import by_stratum
+from bayesshift.inference.strata import draw
 from bayesshift.inference.target import Reader, read_weights
 from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
@@ -167,14 +167,8 @@ class Model(Learner):
         plain = reader.weights is None and reader.by is None and not problem.summary.audits
         plain = plain and options.sampler is None and not (problem.shift and problem.shift.history)
         few = plain and problem.summary.rows <= routes.FEW_ROWS
-        if (
-            method == "moments"
-            and options.sampler is None
-            and (exact := self._exact(problem, reader, options, n, rng))
-        ):
-            draws = exact
-        elif method == "moments" and not few:
-            draws = routes.from_moments(problem, n, rng, options.sampler)
+        if method == "moments" and (not few or (problem.results and problem.drift.is_none)):
+            draws = draw(problem, fit.evidence, n, rng, options.sampler)
         else:
             frame = reader.table.frame(reader.columns)
             inputs = fit.evidence.read(reader.table, frame)
@@ -189,19 +183,12 @@ class Model(Learner):
                 draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
             else:
                 draws = routes.from_few_rows(problem, fit.evidence, fit.evidence.scores(inputs), n, rng)
-        draws = by_stratum(problem, draws, rng) if problem.strata else draws
         return self._posterior(problem, draws, method, self._with_target(reader))
 
     def _from_source(
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
     ) -> Draws:
         return routes.from_source(problem, n, rng, known)
-
-    def _exact(
-        self, problem: Problem, reader: Reader, options: Options, n: int, rng: np.random.Generator
-    ) -> Draws | None:
-        """Draws that need no approximation, where the model has such a route."""
-        return None
 
     def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
         """NUTS on the mixture, for models that list "joint"."""

@@ -5,19 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import refuse_flawless
 from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
-from bayesshift.inference import multinomial, routes
-from bayesshift.inference.draws import Draws, Variable
-from bayesshift.inference.multinomial import ResultCounts
+from bayesshift.inference import multinomial
+from bayesshift.inference.draws import Draws
 from bayesshift.inference.prepare import Options
 from bayesshift.inference.prior import Prior
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultRates
+from bayesshift.inference.result_rates import ResultCounts, ResultRates
 from bayesshift.inference.source import Source
 from bayesshift.inference.target import Reader
 from bayesshift.io.names import label_key, match_labels
@@ -25,11 +23,9 @@ from bayesshift.models.base import Model
 from bayesshift.models.labels import positive_class
 from bayesshift.models.lesson import Lesson, Training
 from bayesshift.models.rates import stated_lesson
-from bayesshift.models.results import MAX_RESULTS, RATES, ResultEvidence, not_results, read_results
-from bayesshift.sampling.diagnostics import Diagnostics
+from bayesshift.models.results import MAX_RESULTS, ResultEvidence, not_results, read_results
 
 LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
-STRATUM_LEVEL = 0.01
 
 
 class ConfusionModel(Model):
@@ -111,11 +107,9 @@ class ConfusionModel(Model):
         assert isinstance(evidence, ResultEvidence)
         return evidence
 
-    def _exact(
-        self, problem: Problem, reader: Reader, options: Options, n: int, rng: np.random.Generator
-    ) -> Draws | None:
-        seen = self._seen(problem, reader, options)
-        return exact_draws(problem, self._evidence, seen, n, rng) if seen else None
+    def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
+        problem = super()._prepare(reader, options, confirm)
+        return replace(problem, results=self._seen(problem, reader, options))
 
     def _text_columns(self, data: Any) -> list:
         names = self.fit_.evidence.names if hasattr(self, "fit_") else ()  # type: ignore[attr-defined]
@@ -125,24 +119,21 @@ class ConfusionModel(Model):
         self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
     ) -> Draws:
         draws = super()._from_source(problem, n, rng, known)
-        if not self._is_plain(problem):
+        if not problem.drift.is_none or self._evidence.folds is not None:
             return draws
         rates = self._evidence.rates.draw(n, rng)
-        return _assemble(problem, self._evidence, draws.prevalence, None, rates, draws.diagnostics, rng)
+        return self._evidence.assemble(problem, draws.prevalence, None, rates, draws.diagnostics, rng)
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
-        evidence, limits = self._evidence, _stratum_limits(problem, self._evidence)
+        evidence, limits = self._evidence, self._evidence.stratum_limits(problem)
         checks = [problem.summary and new_results(problem, evidence.log_rates[:, -1])]
         if problem.strata and limits is not None:
             checks.append(stratum_range(problem.strata.names, evidence.rates, limits))
         return tuple(check for check in checks if check)
 
-    def _is_plain(self, problem: Problem) -> bool:
-        return problem.drift.is_none and self._evidence.folds is None
-
     def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
         """The counts that the exact model sees, or None where it does not apply."""
-        if not self._is_plain(problem) or (reader and reader.weights is not None):
+        if self._evidence.folds is not None or (reader and reader.weights is not None):
             return None
         if options.own_rows is not None and np.ptp(problem.source.labels.weights) > 0:
             return None  # reweighted labelled rows are no longer counts
@@ -171,37 +162,11 @@ class ConfusionModel(Model):
         return sum(reader.table.map(count, reader.columns), np.zeros(shape, int))
 
     def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
-        seen = self._seen(problem, reader, options)
-        if seen is None:
+        seen = problem.results if reader else self._seen(problem, None, options)
+        if seen is None or not problem.drift.is_none:
             return super()._moments_model(problem, reader, options)
         names = self._evidence.result_names(len(seen.results))
         return multinomial.multinomial_model(problem, seen, names, self._evidence.h(problem, len(names)))
-
-
-def exact_draws(
-    problem: Problem, evidence: ResultEvidence, seen: ResultCounts, n: int, rng: np.random.Generator
-) -> Draws | None:
-    """Draws from the exact posterior, or None if its chains do not soon agree."""
-    # The pooled counts do not show that one stratum's few positives rule out many false ones.
-    if len(seen.results) == 2 and (limits := _stratum_limits(problem, evidence)) is not None:
-        seen = replace(seen, rates=seen.rates.spanning(limits))
-    drawn = multinomial.sample(seen, problem.concentrations(), n, rng)
-    return drawn and _assemble(problem, evidence, *drawn, rng)
-
-
-def _stratum_limits(problem: Problem, evidence: ResultEvidence) -> np.ndarray | None:
-    """For two classes and results, limits (T, 2) that all but surely hold each stratum's apparent rate."""
-    strata = problem.strata
-    if strata is None or not strata.drift.is_none or evidence.rates.prior.shape != (2, 2):
-        return None
-    first, second = evidence.h(problem, 2)[:, 0]
-    if (evidence.examples < 0).any() or abs(second - first) < 1e-6:
-        return None
-    size, level = strata.target.size, STRATUM_LEVEL / len(strata.names)
-    count = size * np.clip((strata.target.mean[:, 0] - first) / (second - first), 0, 1)
-    counts = np.stack([count, size - count]) + 1e-9
-    lower, upper = betaincinv(counts, counts[::-1] + 1, level)  # Clopper and Pearson's, for each result
-    return np.column_stack([lower, 1 - upper])
 
 
 def _without_each(counts: np.ndarray) -> np.ndarray:
@@ -210,17 +175,3 @@ def _without_each(counts: np.ndarray) -> np.ndarray:
     pooled = rest.sum(1, keepdims=True) + 1
     rest = rest + results * pooled / pooled.sum(2, keepdims=True)
     return np.log(rest / rest.sum(2, keepdims=True)).mT
-
-
-def _assemble(
-    problem: Problem,
-    evidence: ResultEvidence,
-    prevalence: np.ndarray,
-    batch: np.ndarray | None,
-    rates: np.ndarray,
-    diagnostics: Diagnostics,
-    rng: np.random.Generator,
-) -> Draws:
-    means = rates @ evidence.h(problem, rates.shape[2])
-    draws = routes.assemble(problem, prevalence, batch, means, np.zeros(len(rates)), diagnostics, rng)
-    return replace(draws, stored={RATES: Variable(rates)})

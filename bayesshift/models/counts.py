@@ -9,18 +9,17 @@ import pandas as pd
 
 from bayesshift.checks.check import Check
 from bayesshift.errors import MAX_STRATA, InputError
-from bayesshift.inference import routes
-from bayesshift.inference.multinomial import ResultCounts
 from bayesshift.inference.prepare import prepare
 from bayesshift.inference.prior import Prior
 from bayesshift.inference.problem import Problem
-from bayesshift.inference.strata import by_stratum
+from bayesshift.inference.result_rates import ResultCounts
+from bayesshift.inference.strata import draw
 from bayesshift.inference.sums import stratum_codes, stratum_keys
 from bayesshift.inference.target import Batch, Reader, too_many_strata
 from bayesshift.io.names import listing, quote
 from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
-from bayesshift.models.confusion import ConfusionModel, exact_draws
+from bayesshift.models.confusion import ConfusionModel
 from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.rates import MAX_COUNT, is_count, read_counts
 from bayesshift.posterior.core import Posterior
@@ -123,9 +122,8 @@ def true_prevalence(
 
     assert problem.target is not None
     pooled = ResultCounts(model._evidence.rates, counts.sum(0), problem.target.audit_counts[0])
-    drawn = exact_draws(problem, model._evidence, pooled, n, rng) if problem.drift.is_none else None
-    drawn = drawn or routes.from_moments(problem, n, rng)
-    drawn = by_stratum(problem, drawn, rng) if problem.strata else drawn
+    problem = replace(problem, results=pooled)
+    drawn = draw(problem, fit.evidence, n, rng)
     return model._posterior(problem, drawn, "moments", None, tuple(checks))
 
 

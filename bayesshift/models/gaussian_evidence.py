@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, softmax
 
 from bayesshift.checks.gaussian_form import Form
-from bayesshift.formulas.gaussian import Array, ClassPosterior, Discriminant, Gaussians, Units
+from bayesshift.formulas.gaussian import Array, ClassPosterior, ClassPrior, Discriminant, Gaussians, Units
 from bayesshift.inference.calibration import Calibration, as_scores
 from bayesshift.inference.draws import Draws, Variable, coupled_normals
 from bayesshift.inference.evidence import Evidence, RowSampler
 from bayesshift.inference.features import Features
+from bayesshift.inference.moments import ClassMoments, Statistic
 from bayesshift.inference.source import target_folds
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
@@ -21,6 +22,7 @@ from bayesshift.io.tables import Table
 # Limits, in numbers of float64, on what is held or drawn.
 BLOCK = 1_000_000
 HELD = 20_000_000
+PRIOR_DRAWS = 60
 FEWEST_DRAWS = 100  # distinct draws of the parameters, however many features there are
 
 
@@ -113,6 +115,7 @@ class FittedGaussians(GaussianEvidence):
     form: Form
     coupling: Array | None  # (K, parameters); left out when they are so many that it no longer matters
     by_value: bool = False  # see `target_folds`
+    trusted: bool = False  # whether the user has a prior on the classes, which the rows do not contradict
 
     def log_ratio(self, scores: Array) -> Array:
         plain = self.classifier(scores)
@@ -125,6 +128,43 @@ class FittedGaussians(GaussianEvidence):
         ):
             plain[own] = classifier(rows[own])
         return self.calibration.log_ratio(as_scores(plain))
+
+    def believed(self, statistic: Statistic, classes: ClassMoments) -> ClassMoments:
+        """The Gaussians count only for the rows that the prior adds, so no labelled row counts twice."""
+        if not self.trusted:
+            return classes
+        seen = self.posterior.statistics
+        (mean, covariance, size), (_, _, plain) = (
+            self._moments(posterior, statistic)
+            for posterior in (self.posterior, ClassPosterior(seen, ClassPrior.of(seen)))
+        )
+        weight = np.maximum(1 - plain / size, 0)
+        pull = weight[:, None] * (mean - classes.mean)
+        covariance = classes.covariance + weight[:, None, None] * (covariance - classes.covariance)
+        return replace(
+            classes,
+            mean=classes.mean + pull,
+            covariance=covariance,
+            size=classes.size / (1 - weight),
+            common=classes.common * (1 - weight.mean()),
+            pull=pull,
+        )
+
+    def _moments(self, posterior: ClassPosterior, statistic: Statistic) -> tuple[Array, Array, Array]:
+        """Of h in Gaussian classes: its mean (K, D), its covariance, and the rows (K,) they are worth."""
+        drawn = posterior.draw(
+            np.random.default_rng(0).standard_normal((PRIOR_DRAWS, posterior.n_normals)),
+            np.random.default_rng(1),
+        )
+        k, each = drawn.means.shape[1], 2 ** int(np.clip(np.log2(BLOCK / 20 / drawn.means[0].size), 6, 12))
+        means, squares = [], np.zeros((k, k - 1, k - 1))
+        for means_s, roots in zip(drawn.means, drawn.roots, strict=True):
+            rows = even_rows(Gaussians(means_s[None], roots[None]), each).reshape(k * each, -1)
+            h = statistic(self.held_out(self.units.original(rows))).reshape(k, each, -1)
+            means.append(h.mean(1))
+            squares += (h - means[-1][:, None]).mT @ (h - means[-1][:, None]) / each / PRIOR_DRAWS
+        doubt = np.var(means, 0, ddof=1).sum(1) + 1e-300
+        return np.mean(means, 0), squares, np.trace(squares, axis1=1, axis2=2) / doubt + 1e-9
 
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:
         size = self.classifier.gaussians.roots.size + self.classifier.gaussians.means.size

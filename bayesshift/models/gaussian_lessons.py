@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from bayesshift.checks.class_prior import class_prior
 from bayesshift.checks.gaussian_form import Form
 from bayesshift.errors import MAX_CLASSES, MAX_FEATURES, InputError
 from bayesshift.formulas.gaussian import (
@@ -20,7 +21,7 @@ from bayesshift.formulas.gaussian import (
 )
 from bayesshift.inference.calibration import Calibration, as_scores
 from bayesshift.inference.features import Features
-from bayesshift.inference.prior import Prior, read_prevalence
+from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior, read_prevalence
 from bayesshift.inference.source import Labels, Source
 from bayesshift.io.names import read_labels
 from bayesshift.io.progress import track
@@ -82,10 +83,21 @@ def learn(training: Training, prior: Prior, *, shared: bool) -> Lesson:
     log_ratio = calibration.log_ratio(as_scores(plain))
     form = Form.test(labels, plain, log_ratio, int(calibration.root.any(axis=0).sum()))
     coupling = _coupling(posterior, rows, labels, log_ratio)
+    stated = any(getattr(prior, name) is not None for name in GAUSSIAN_FIELDS)
+    belief = [class_prior(posterior, units, labels.classes, features.labels)] if stated else []
     evidence = FittedGaussians(
-        features, units, classifier, posterior, tuple(folds), calibration, form, coupling, by_value
+        features,
+        units,
+        classifier,
+        posterior,
+        tuple(folds),
+        calibration,
+        form,
+        coupling,
+        by_value,
+        any(check.passed for check in belief),
     )
-    return Lesson(evidence, Source(labels, log_ratio, positive), (form.check(),), (features, values))
+    return Lesson(evidence, Source(labels, log_ratio, positive), (form.check(), *belief), (features, values))
 
 
 def _coupling(posterior: ClassPosterior, rows: Array, labels: Labels, log_ratio: Array) -> Array | None:

@@ -77,16 +77,18 @@ def read_source_labels(table: Table, frame: pd.DataFrame, columns: dict[str, Any
     return Labels.of(classes, y, weights, groups)
 
 
-def with_periods(labels: Labels, table: Table, frame: pd.DataFrame, column: Any) -> tuple[Labels, Calendar]:
-    """The labels with their periods as groups, earliest first."""
+def with_periods(
+    labels: Labels, table: Table, frame: pd.DataFrame, column: Any, name: Any
+) -> tuple[Labels, Calendar]:
+    """The labels with their periods as groups, earliest first. A target's will be in the column `name`."""
     names, period = read_periods(table, frame, column)
     if np.count_nonzero(np.bincount(period) >= LEAST_ROWS) < 2:
         raise InputError(
             f"time= needs two labelled periods of {LEAST_ROWS} rows or more, and {listing(names, 3)} are "
             "too few or too short; give longer periods, such as weeks, or leave it out."
         )
-    named = isinstance(column, str) and not is_attached(column)
-    return replace(labels, groups=period), Calendar(column if named else None, names)
+    named = isinstance(name, str) and not is_attached(name)
+    return replace(labels, groups=period), Calendar(name if named else None, names)
 
 
 def positive_class(positive: Any, classes: np.ndarray) -> int | None:

@@ -110,7 +110,13 @@ class Learner(ABC):
         labels = None if y is None else read_source_labels(table, frame, columns)
         calendar = None
         if labels is not None and time is not None:
-            labels, calendar = with_periods(labels, table, frame, columns["time"])
+            labels, calendar = with_periods(
+                labels,
+                table,
+                frame,
+                columns["time"],
+                columns["time"] if isinstance(time, str) else getattr(time, "name", None),
+            )
         confirmed = read_confirmed(confirm, [*own, *(labels.classes.tolist() if labels else ())])
         rows, written, notes = None, None, encoding_note("source", table.encoding)
         if labels is not None:

@@ -109,10 +109,10 @@ def adapt_over_time(
     blank = match_labels(frame[label], model.classes_)[counted[period]] < 0
     if blank.mean() > 1 - COMPLETE:
         rows = replace(reader.read(frame[counted[period]], None)[0], stratum=period[counted[period]])
-        if Selection.find(rows):
+        if audit in ("score", "class") or Selection.find(rows):
             raise InputError(
-                "The labelled rows of past periods score differently from the rest, so they do not show how "
-                "common each class was; give by= with ordered=True and audit='score' in place of time=."
+                "The labelled rows of past periods are no random sample, so they do not show how common each "
+                "class was; in place of time=, give by= with ordered=True, and say how they were picked."
             )
     adapt = partial(model._adapt, method=method, n=n, rng=rng)
     return by_period(

@@ -16,7 +16,7 @@ from bayesshift.inference.draws import Draws, Variable
 from bayesshift.inference.drift import Drift
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.problem import Problem, Strata
-from bayesshift.inference.strata import by_stratum
+from bayesshift.inference.strata import draw
 from bayesshift.inference.sums import stratum_codes
 from bayesshift.inference.widths import Design
 from bayesshift.io.names import listing, match_class, quote
@@ -154,12 +154,13 @@ class PrevalencePosterior:
             return self
         strata = problem.strata and replace(problem.strata, drift=Drift.fixed(0, len(problem.strata.names)))
         problem = replace(problem, drift=Drift.fixed(0), strata=strata, shift=None)
-        if problem.summary is None or self.draws.diagnostics.route == routes.FEW_ROWS_ROUTE:
+        few = self.draws.diagnostics.route == routes.FEW_ROWS_ROUTE and problem.results is None
+        if problem.summary is None or few:
             draws = routes.from_source(problem, len(self.draws), rng)
             draws = replace(draws, prevalence=self.draws.prevalence, batch=self.draws.batch)
         else:
-            draws = routes.from_moments(problem, len(self.draws), rng)
-        return replace(self, problem=problem, draws=by_stratum(problem, draws, rng) if strata else draws)
+            draws = draw(problem, self.evidence, len(self.draws), rng)
+        return replace(self, problem=problem, draws=draws)
 
     def uncertainty(self, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
         """The share of each interval's squared width that is due to source labels, target rows and drift."""

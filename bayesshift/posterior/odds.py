@@ -72,11 +72,8 @@ class Odds:
         for k, weights in enumerate(self.weights()):  # and the rows are only a sample of their class
             gaps = (values[k] - weights @ values[k]) * np.sqrt(weights)[:, None]
             noise = rng.standard_normal((len(means), min(gaps.shape))) @ np.linalg.qr(gaps, "r")
-            means[:, k] = np.clip(
-                means[:, k] + noise * np.sqrt(1 / (counts[:, [k]] + 2) + uneven**2),
-                values[k].min(0),
-                values[k].max(0),
-            )
+            noisy = means[:, k] + noise * np.sqrt(1 / (counts[:, [k]] + 2) + uneven**2)
+            means[:, k] = _within(noisy, values[k].min(0), values[k].max(0), means[:, k].mean(0))
         return means
 
     def _parts(self) -> Iterator[tuple[np.ndarray, ...]]:
@@ -143,6 +140,13 @@ def matching(log_ratio: np.ndarray, mass: np.ndarray, share: np.ndarray) -> np.n
         if not len(left := left[np.abs(miss).max(1) > 0.02]):
             break
     return odds
+
+
+def _within(draws: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Draws (S, F) cut off at their bounds, and moved so that this leaves their mean where it was."""
+    for _ in range(8):
+        draws = draws + 1.3 * (mean - np.clip(draws, low, high).mean(0))
+    return np.clip(draws, low, high)
 
 
 def _ratios(log_ratio: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ class SourceRates:
         rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
         # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
         mean = np.average(cells[:, d:], 0, np.append(weight * size, 2 / self.problem.n_classes))
-        mean = mean + (draws.evidence_mean[:, k] - classes.mean[k]) @ slope + rest
+        mean = mean + (draws.evidence_mean[:, k] - (classes.mean - classes.pull)[k]) @ slope + rest
         seen = np.vstack([own[:, d:], unseen[:, d:]])
         return np.clip(mean, seen.min(0), seen.max(0))
 

@@ -26,6 +26,7 @@ QUESTIONS = {
     "audit_selection": "How were audited rows picked?",
     "audit_agreement": "Do audited rows look like the source's?",
     "gaussian_form": "Does the Gaussian form fit?",
+    "class_prior": "Do the labelled rows agree with the prior on the classes?",
     "calibration": "Are the scores calibrated?",
     "new_results": "Does the target give results that the source never did?",
     "stratum_range": "Could the error rates give every stratum's results?",

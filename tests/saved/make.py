@@ -109,6 +109,7 @@ def additions(source):
         "weekly": bs.estimate(
             weeks.assign(y=weeks.y.where(weeks.week < 3)), label="y", score="p", time="week", draws=200
         ),
+        "verdicts": bs.estimate(source, mixed, label="y", result="flag", draws=200),
         "mixing": bs.fit(mixed, label="kind", score=THREE, positive="a"),
         "judges": bs.fit(source, label="y", score=["x", "z"], confirm="x"),
         "copies": bs.fit(copies, label="y", features=["x", "z"], model="gaussian"),
