@@ -119,6 +119,20 @@ def test_the_advice_is_never_priced_above_another_policy(move, sites, site):
         assert (saving.mean(("chain", "draw")) >= -4 * saving.std(("chain", "draw")) / np.sqrt(400)).all()
 
 
+def test_nor_is_it_under_a_pure_shift_with_few_labels(rows, rng):
+    for share in rng.uniform(0.02, 0.8, 25):
+        post = (
+            bs.ScoreModel()
+            .fit(*rows(200, [0.7, 0.3], 1.2))
+            .adapt(rows(1_000, [1 - share, share], 1.2)[0], draws=1_000)
+        )
+        risk = post.risk(COSTS)
+        saving = risk - risk.sel(policy="adapted")
+        assert (
+            saving.mean(("chain", "draw")) >= -4 * saving.std(("chain", "draw")) / np.sqrt(400) - 1e-3
+        ).all()
+
+
 def test_stated_error_rates_are_taken_as_stated():
     post = bs.true_prevalence(3_000, 10_000, sensitivity=0.9, specificity=0.95)
     assert post.without_drift() is post and post.summary().loc[1, "sd"] < 0.006

@@ -16,7 +16,7 @@ from bayesshift.inference.target import Batch, Reader
 from bayesshift.io.frames import Part
 from bayesshift.io.names import match_labels
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.odds import Odds, matching, representatives
+from bayesshift.posterior.odds import Odds, matching
 
 ODDS_DRAWS = 280  # of each period, for its rows' probabilities
 LEAST_KEPT = 0.05
@@ -125,9 +125,7 @@ def _counted(rows: Batch, n: int, rng: np.random.Generator) -> Period:
     mass = np.bincount(known.label, known.weight, rows.log_ratio.shape[1])
     prevalence = dirichlet(np.tile(mass * mass.sum() / known.square.sum() + 0.5, (n, 1)), rng)
     rest = rng.multinomial(len(others), prevalence) * others.weight.sum() / max(len(others), 1)
-    odds = matching(
-        *representatives(rows.log_ratio, rows.weight / rows.weight.sum()), prevalence.mean(0)[None]
-    )
+    odds = matching(rows.log_ratio, rows.weight / rows.weight.sum(), prevalence.mean(0)[None])
     return Period(prevalence, (mass + rest) / rows.weight.sum(), odds.repeat(n, 0), np.ones(n))
 
 

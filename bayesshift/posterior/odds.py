@@ -46,7 +46,8 @@ class Odds:
         if problem.shift and problem.shift.history:
             centre, spread = _past_slopes(problem.source, spread)
         slope[real] = np.exp(centre + spread * SLOPES[np.arange(real.sum()) % len(SLOPES)])
-        log_ratio, mass = representatives(summary.log_ratio, summary.weights)
+        rows, mass = representatives(summary.log_ratio, summary.weights, ROWS * min(problem.n_classes - 1, 3))
+        log_ratio = summary.log_ratio[rows]
         share = (summary.rows * draws.batch + 2 * draws.prevalence) / (summary.rows + 2)
         for value in np.unique(slope[real]):
             own = real & (slope == value)
@@ -109,17 +110,17 @@ def _past_slopes(source: Source, spread: float) -> tuple[float, float]:
     return centre, np.sqrt((excess + DOUBT * spread**2) / (trust @ trust + DOUBT))
 
 
-def representatives(log_ratio: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A few rows and their masses, taken evenly along the scores and as often from rare classes as common."""
+def representatives(log_ratio: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of some rows and their masses, taken evenly along the scores and more in rare classes."""
     k = log_ratio.shape[1]
-    if len(weights) <= (count := ROWS * min(k - 1, 3)):
-        return log_ratio, weights
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
     p = reweight(log_ratio, np.ones(k))
     order = np.argsort(p[:, 1] if k == 2 else p.argmax(1) + p.max(1) / 2)
     appeal = (p @ (1 / (weights @ p + 1e-12)) / k + 1)[order] / 2
     total = (weights[order] * appeal).cumsum()
     picked = total[:-1].searchsorted((np.arange(count) + 0.5) / count * total[-1])
-    return log_ratio[order[picked]], 1 / appeal[picked] / (1 / appeal[picked]).sum()
+    return order[picked], 1 / appeal[picked] / (1 / appeal[picked]).sum()
 
 
 def matching(log_ratio: np.ndarray, mass: np.ndarray, share: np.ndarray) -> np.ndarray:

@@ -6,15 +6,20 @@ Bayesian bootstrap of each class's rows is tilted linearly to that draw's class 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtrc
 
+from bayesshift.formulas.correction import reweight
 from bayesshift.inference.draws import Draws, dirichlet
 from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.problem import Problem
-from bayesshift.posterior.odds import Odds
+from bayesshift.inference.source import Source
+from bayesshift.posterior.odds import Odds, representatives
 
 BLOCKS = 200  # rows are pooled into this many, so that work does not grow as draws times rows
+BANDS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99])
 UNSEEN = 0.5  # the weight of a row like the other classes', for errors not yet seen
 
 type Values = Callable[[int, np.ndarray], np.ndarray]  # (class, rows) -> (len(rows), F)
@@ -44,6 +49,9 @@ class SourceRates:
 
     problem: Problem
     draws: Draws
+    calibrated: bool = (
+        False  # centre each class on all rows' probabilities, as the advice is, not on its labels
+    )
 
     @property
     def log_ratio(self) -> np.ndarray:
@@ -56,6 +64,15 @@ class SourceRates:
     def means(self, values: Values) -> np.ndarray:
         """Draws (S, K, F)."""
         return np.stack([self._class_mean(k, values) for k in range(self.problem.n_classes)], 1)
+
+    @cached_property
+    def _everyone(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows that stand for the whole source, their masses and their probabilities."""
+        source = self.problem.source
+        rows, mass = representatives(
+            source.log_ratio, source.labels.weights / source.labels.weights.sum(), 4_000
+        )
+        return rows, mass, reweight(source.log_ratio[rows], source.labels.share)
 
     def _class_mean(self, k: int, values: Values) -> np.ndarray:
         labels, classes, draws = self.problem.source.labels, self.problem.classes, self.draws
@@ -87,6 +104,9 @@ class SourceRates:
         rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
         # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
         mean = np.average(cells[:, d:], 0, np.append(weight * size, 2 / self.problem.n_classes))
+        if self.calibrated:
+            some, mass, p = self._everyone
+            mean = np.average(values(k, some), 0, mass * p[:, k] + 1e-300)
         mean = mean + (draws.evidence_mean[:, k] - (classes.mean - classes.pull)[k]) @ slope + rest
         seen = np.vstack([own[:, d:], unseen[:, d:]])
         return np.clip(mean, seen.min(0), seen.max(0))
@@ -134,5 +154,21 @@ def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
 def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
     """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
     model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
-    still = SourceRates(problem, draws) if model is None else ModelRates(*model, len(draws))
+    calibrated = problem.shift is not None and _is_calibrated(problem.source)
+    still = SourceRates(problem, draws, calibrated) if model is None else ModelRates(*model, len(draws))
     return ShiftedRates(still, odds, draws.seed) if odds.real.any() else still
+
+
+def _is_calibrated(source: Source) -> bool:
+    """Whether the labels agree with the probabilities in each band of them: Hosmer and Lemeshow's test."""
+    labels, p = source.labels, reweight(source.log_ratio, source.labels.share)
+    if not np.isfinite(labels.size).all():
+        return True
+    band = (BANDS.searchsorted(p) + (len(BANDS) + 1) * np.arange(p.shape[1])).ravel()
+    weights = labels.weights[:, None]
+    miss = np.bincount(band, (weights * (np.eye(p.shape[1])[labels.y] - p)).ravel())
+    variance = np.bincount(band, (weights**2 * p * (1 - p)).ravel())
+    share = 1 - 1 / p.shape[1]  # each class's misses are also the others'
+    return bool(
+        chdtrc(share * max((variance > 1).sum(), 2), share * (miss**2 / (variance + 1)).sum()) > 0.001
+    )
