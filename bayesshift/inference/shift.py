@@ -12,7 +12,8 @@ from bayesshift.inference.probe import Misfit
 from bayesshift.inference.source import Source
 from bayesshift.io.records import record
 
-CHANCE, CHANCE_BY_DESIGN, CHANCE_IF_STATED = 0.13, 0.08, 0.02  # of a real shift, before the misfit is seen
+# The chance of a real shift before any misfit is seen. Groups that show none soon bring theirs down.
+CHANCE, CHANCE_BY_DESIGN, CHANCE_WITH_GROUPS, CHANCE_IF_STATED = 0.13, 0.08, 0.5, 0.02
 # A real shift leaves a misfit of lognormal size, or once in twenty times none.
 MISFITS = np.geomspace(0.003, 3, 31)
 MISFIT_PRIOR = 0.95 * softmax(-0.5 * (np.log(MISFITS / 0.15) / 1.2) ** 2) + 0.05 * (MISFITS[0] == MISFITS)
@@ -67,7 +68,7 @@ class Shift:
             if not (history and natural):  # then they teach only how far their classes lie apart
                 drift = max(drift, SCALES[groups.weights().cumsum().searchsorted(0.3)] / CLASS_DRIFT)
         chance = CHANCE if natural else CHANCE_IF_STATED if stated else CHANCE_BY_DESIGN
-        odds = logit(chance) + sum(factor for factor, _ in seen)
+        odds = logit(chance if groups is None else CHANCE_WITH_GROUPS) + sum(factor for factor, _ in seen)
         return replace(
             found,
             chance=float(expit(min(odds, 30))),

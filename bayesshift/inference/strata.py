@@ -30,13 +30,17 @@ def draw(
     return _by_stratum(problem, whole, rng) if problem.strata else whole
 
 
+def check_cells(count: int, draws: Draws) -> None:
+    if count * draws.prevalence.size > MOST_CELLS:
+        raise InputError(f"Strata × classes × draws is over {MOST_CELLS:,}; ask for fewer draws or strata.")
+
+
 def _by_stratum(problem: Problem, whole: Draws, rng: np.random.Generator) -> Draws:
     """Draws for the strata, given those for the `whole` target; `prevalence` becomes their weighted total."""
     strata, n, k = problem.strata, len(whole), problem.n_classes
     assert strata is not None
     count = len(strata.names)
-    if count * k * n > MOST_CELLS:
-        raise InputError(f"Strata × classes × draws is over {MOST_CELLS:,}; ask for fewer draws or strata.")
+    check_cells(count, whole)
     chains = min(max(CELLS // (count * k), LEAST_CHAINS), n)
     picked, kept = np.linspace(0, n - 1, chains).astype(int), -(-n // chains)
     shared, classes = whole.take(picked), _as_drawn(problem.classes, whole.evidence_mean)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.inference.draws import Draws, Variable, dirichlet
 from bayesshift.inference.prepare import Options
 from bayesshift.inference.problem import Strata
 from bayesshift.inference.source import Source
+from bayesshift.inference.strata import check_cells
 from bayesshift.inference.sums import read_periods
 from bayesshift.inference.target import Batch, Reader
 from bayesshift.io.frames import Part
@@ -53,21 +55,23 @@ def by_period(
             f"The target has {len(names)} periods, and by= takes one; give only the latest, or no by=."
         )
     counted = np.zeros(len(names), bool) if counted is None else counted
-    parts = [Part(table, frame, period == t) for t in range(len(names))]
-    rows = [replace(reader, labels=label).read(frame[period == t], None)[0] for t in range(len(names))]
+    members, labelled = pd.Series(period).groupby(period).indices, replace(reader, labels=label)
+    rows = [labelled.read(frame.iloc[members[t]], None)[0] for t in range(len(names))]
     if reader.labels is not None and not (match_labels(frame[reader.labels], source.classes) >= 0).any():
         return adapt(reader, options)  # which refuses it
 
     periods: dict[int, Period] = {}
     for t in np.flatnonzero(~counted).tolist():
+        part = Part(table, frame, period == t)
         audited = (
             reader.labels is not None
-            and (match_labels(parts[t].frame()[reader.labels], source.classes) >= 0).any()
+            and (match_labels(part.frame()[reader.labels], source.classes) >= 0).any()
         )
-        own = replace(reader, table=parts[t], labels=reader.labels if audited else None)
+        own = replace(reader, table=part, labels=reader.labels if audited else None)
         post = adapt(own, replace(options, now=times[t], audit=options.audit if audited else None))
         if not audited:
             post = replace(post, draws=_within_labels(post.draws, rows[t]))
+        check_cells(len(names), post.draws)
         periods[t] = _estimated(post)
     rng = np.random.default_rng([post.draws.seed, 6])
     periods |= {t: _counted(rows[t], len(post.draws), rng) for t in np.flatnonzero(counted).tolist()}

@@ -1,4 +1,4 @@
-"""The model behind `adapt`. It is the only statement of these statistics."""
+"""The model behind `adapt`, put together from its parts."""
 
 from collections.abc import Mapping
 from typing import Any

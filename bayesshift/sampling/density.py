@@ -36,7 +36,8 @@ class Density:
     columns: dict[str, slice]  # of each unconstrained variable
     names: list[str]  # of the free and deterministic variables
     inputs: list[str]
-    functions: tuple[Callable, Callable, Callable]
+    initial: Callable
+    function: Callable  # gives the log density, then the variables
     lock: Lock  # a PyTensor function holds its own working memory
 
     @classmethod
@@ -62,32 +63,28 @@ class Density:
         # A variable that is the same in every draw would otherwise come back once, and not for each point.
         nothing = 0 * model.value_vars[0].sum()
         values_of = [v + nothing.astype(v.dtype) for v in model.replace_rvs_by_values(named)]
-        logp, variables = (
-            _function(
-                [points, *data.values()], vectorize_graph(_plain(outputs, data), batched), _linear_algebra
-            )
-            for outputs in ([model.logp()], values_of)
-        )
+        outputs = vectorize_graph(_plain([model.logp(), *values_of], data), batched)
+        function = _function([points, *data.values()], outputs, _linear_algebra)
         names = [variable.name for variable in named]
-        return cls(columns, names, [shared.name for shared in data], (start, logp, variables), Lock())
+        return cls(columns, names, [shared.name for shared in data], start, function, Lock())
 
     def start(self, data: Data) -> np.ndarray:
         """The model's initial point."""
         with self.lock:
-            return np.hstack([np.ravel(x) for x in self.functions[0](*(data[name] for name in self.inputs))])
+            return np.hstack([np.ravel(x) for x in self.initial(*(data[name] for name in self.inputs))])
 
     def logp(self, points: np.ndarray, data: Data) -> np.ndarray:
-        values = self._evaluate(self.functions[1], points, data)[0]
+        values = self._evaluate(points, data, slice(1))[0]
         return np.where(np.isfinite(values), values, -np.inf)
 
     def variables(self, points: np.ndarray, data: Data) -> dict[str, np.ndarray]:
-        return dict(zip(self.names, self._evaluate(self.functions[2], points, data), strict=True))
+        return dict(zip(self.names, self._evaluate(points, data, slice(1, None)), strict=True))
 
-    def _evaluate(self, function: Callable, points: np.ndarray, data: Data) -> list[np.ndarray]:
+    def _evaluate(self, points: np.ndarray, data: Data, wanted: slice) -> list[np.ndarray]:
         step = max(BLOCK_CELLS // points.shape[1] ** 2, 50)
         with self.lock, np.errstate(all="ignore"):
             blocks = [
-                function(points[first : first + step], *(data[name] for name in self.inputs))
+                self.function(points[first : first + step], *(data[name] for name in self.inputs))[wanted]
                 for first in range(0, len(points), step)
             ]
         return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
