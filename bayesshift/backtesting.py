@@ -9,6 +9,7 @@ import pandas as pd
 from bayesshift.errors import InputError
 from bayesshift.estimation import estimate
 from bayesshift.formulas.correction import reweight
+from bayesshift.inference.history import LEAST_ROWS
 from bayesshift.inference.sums import group_codes, read_periods
 from bayesshift.inference.target import read_strata, read_weights
 from bayesshift.io.frames import Part
@@ -76,11 +77,15 @@ def backtest(
         own, past = known & (group == g), known & (group < g if role == "time" else group != g)
         if len(np.unique(y[past])) < len(np.unique(y[known])):
             continue  # no estimate could have known of a class that had not been seen
+        if role == "time" and np.count_nonzero(np.bincount(group[past]) >= LEAST_ROWS) < LEAST_PAST:
+            continue
         target = Part(table, frame.drop(columns=label), own)
         post = estimate(Part(table, frame, past), target, label=label, **{role: column}, **options)
         rows[names[g]] = _judged(post, target, classes[y[own]], costs, ci_prob)
     if not rows:
-        raise InputError("Each group holds a class that its past lacks; merge the rarest classes.")
+        raise InputError(
+            "No group has a past with enough rows of every class; merge groups, or rare classes."
+        )
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("period" if role == "time" else "group")
 
 

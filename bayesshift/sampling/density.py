@@ -20,6 +20,7 @@ from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimi
 from pytensor.scalar import Identity, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.rewriting.basic import constant_folding
 from pytensor.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i, local_track_shape_i
 
@@ -133,8 +134,10 @@ def _plainly(graph: Any, node: Any) -> list | None:
 
 @node_rewriter([Blockwise])
 def _linear_algebra(graph: Any, node: Any) -> list | None:
-    """PyTensor would factorise and solve one point at a time."""
-    core = node.op.core_op
+    """PyTensor would multiply, factorise and solve one point at a time."""
+    core, first, last = node.op.core_op, node.inputs[0], node.inputs[-1]
+    if isinstance(core, Dot) and first.ndim == 3 and first.type.shape[1] == last.type.shape[0] == 1:
+        return [(first[:, 0] @ last[0])[:, None]]
     name = {"Cholesky": "cholesky", "SolveTriangular": "substitute"}.get(type(core).__name__)
     if name is None or node.op.gufunc_spec or not core.lower or getattr(core, "b_ndim", 1) != 1:
         return None

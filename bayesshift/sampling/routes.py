@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SIMPLEX = "_simplex__"  # how PyMC names the unconstrained form of shares
 MOST_OTHERS = 40  # parameters with no rough draws to start from, beyond which NUTS is the better route
+MOST_RETRIED = 60  # parameters; with more NUTS could take hours, so the diagnostics are left to speak
 
 
 def sample(model: Any, *, draws: int = DRAWS, seed: int = 0, sampler: str | None = None) -> "xr.DataTree":
@@ -63,7 +64,7 @@ def quick(
         others, logs = np.arange(k) != first, np.log(shares[:count])
         cloud[:, own], basis[own, own] = logs[:, others] - logs[:, [first]], (np.eye(k) - 1 / k)[others, :-1]
     points, found = explore(lambda points: density.logp(points @ basis, data), cloud, draws, rng)
-    if not (found.ess >= min(220, draws / 4) and found.r_hat < 1.05):
+    if len(centre) <= MOST_RETRIED and not (found.ess >= min(220, draws / 4) and found.r_hat < 1.05):
         return None
     return density.variables(points @ basis, data), found
 
