@@ -35,7 +35,7 @@ import bayesshift as bs
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
-PLOT = HERE.parent / "docs" / "images" / "peers.png"
+PLOT = WORK / "peers.png"
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 
 SUITES = {
@@ -289,7 +289,6 @@ def plot(results: pd.DataFrame) -> None:
         "Coverage of 95% intervals is in brackets.",
         fontsize=10,
     )
-    PLOT.parent.mkdir(exist_ok=True)
     figure.savefig(PLOT, dpi=130)
 
 

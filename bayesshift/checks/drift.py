@@ -13,7 +13,7 @@ def shift_found(draws: Draws) -> str:
     if COVARIATE not in draws.stored:
         return ""
     if (real := draws.real.mean()) < 0.5:
-        doubt = f", with a {real:.0%} chance that more has changed" * bool(real >= 0.05)
+        doubt = f", with a {real:.0%} chance that more has changed" * bool(real >= 0.02)
         return f"This looks like a prior shift: the classes look as they did, in new proportions{doubt}."
     low, high = np.quantile(draws.stored[COVARIATE].values[draws.real], [0.2, 0.8])
     if high < 0.35:
