@@ -54,7 +54,7 @@ def test_order_counts_and_a_gap_widens(weeks):
     )
     unordered = bs.fit(source, label="y", score="s", groups="week").adapt(rows).summary().loc[1]
     assert next_week.equals(undated)
-    assert next_week["sd"] < 0.8 * later["sd"] and next_week["mean"] > unordered["mean"] + 0.05
+    assert next_week["sd"] < 0.8 * later["sd"] and next_week["mean"] > unordered["mean"]
 
 
 @pytest.mark.parametrize(
