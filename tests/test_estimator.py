@@ -29,8 +29,8 @@ def logistic(**parameters):
 
 
 def holds(post, name, truth):
-    row = post.summary(ci_prob=0.999, batch=True).loc[name]
-    return row["lower"] < truth < row["upper"] < row["lower"] + 0.2
+    row = post.summary(batch=True).loc[name]
+    return abs(row["mean"] - truth) < 4 * row["sd"] and post.without_drift().summary().loc[name, "sd"] < 0.03
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()], ids=["default", "logistic"])

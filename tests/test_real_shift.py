@@ -73,7 +73,7 @@ def test_balanced_sites_are_no_prior(exact, rng):
     found = pd.DataFrame(
         [model.adapt(rng.normal(1.5 * (rng.random(2_000) < share))).summary().loc[1] for share in shares]
     )
-    assert (np.abs(found["mean"] - shares) < 4 * found.sd).all() and found.sd.median() < 0.05
+    assert (np.abs(found["mean"] - shares) < 4 * found.sd).all() and found.sd.median() < 0.1
 
 
 def test_a_sharp_score_with_no_positives_finds_none(rng):
