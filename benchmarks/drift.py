@@ -16,7 +16,7 @@ import bayesshift as bs
 AUDITS = 50
 
 
-def compare(source, target, groups, y_target, truth, rng, repeats=1, **options):
+def compare(source, target, groups, y_target, truth, rng, **options):
     """Each way of allowing for drift, on one source and target."""
     plain = bs.fit(source, label="label", **options)
     grouped = bs.fit(source.assign(group=groups), label="label", groups="group", **options)
@@ -26,17 +26,15 @@ def compare(source, target, groups, y_target, truth, rng, repeats=1, **options):
         "groups": grouped.adapt(target),
     }
     rows = [{"method": method} | cases.judge_posterior(post, truth) for method, post in posts.items()]
-    for _ in range(repeats):
-        picked, labels = rng.choice(len(target), AUDITS, replace=False), np.full(len(target), None)
-        labels[picked] = y_target[picked]
-        rows.append(
-            {"method": "groups and audits"}
-            | cases.judge_posterior(grouped.adapt(target, labels=labels), truth)
-        )
-        counts = (y_target[picked, None] == plain.classes_).sum(0)
-        ends = beta(counts + 1, AUDITS - counts + len(counts) - 1).ppf([[0.025], [0.975]])
-        rows.append({"method": "audits alone"} | cases.judge(*ends, truth))
-    return pd.DataFrame(rows).groupby("method", sort=False).mean().reset_index()
+    picked, labels = rng.choice(len(target), AUDITS, replace=False), np.full(len(target), None)
+    labels[picked] = y_target[picked]
+    rows.append(
+        {"method": "groups and audits"} | cases.judge_posterior(grouped.adapt(target, labels=labels), truth)
+    )
+    counts = (y_target[picked, None] == plain.classes_).sum(0)
+    ends = beta(counts + 1, AUDITS - counts + len(counts) - 1).ppf([[0.025], [0.975]])
+    rows.append({"method": "audits alone"} | cases.judge(*ends, truth))
+    return pd.DataFrame(rows)
 
 
 # Each takes normal features (n, 8) whose classes differ by 2 on the first, and moves one site's rows.

@@ -34,7 +34,7 @@ def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: 
         "prevalence": _by_row(view.whole()),
         "batch_prevalence": summary and _by_row(view.whole(batch=True).drop(columns=["source", "naive"])),
         "shift": view.shift or None,
-        "period": view.period and view.period.removeprefix("Period "),
+        "period": view.period,
         "strata": strata and _strata(post, strata, ci),
         "alert": args.alert_above and _alert(post, args),
         "differences": args.difference

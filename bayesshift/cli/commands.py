@@ -25,7 +25,6 @@ from bayesshift.cli.wording import as_flags, printable
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.inference.prior import Prior
-from bayesshift.inference.source import Source
 from bayesshift.io.names import has_columns, name_key
 from bayesshift.io.output import atomic
 from bayesshift.io.tables import Table
@@ -147,16 +146,12 @@ def _adapt(args: Namespace) -> Posterior:
     if args.target is None or is_settled(args):
         return model.adapt(**options)
     return model.adapt(
-        _target_rows(args, *model._text_columns(args.target), *_dated(model.fit_.source)), **options
+        _target_rows(args, *model._text_columns(args.target), *model.fit_.source.time_columns), **options
     )
 
 
 def _target_rows(args: Namespace, *text: Any) -> Table:
     return opened(args, args.target, *text, *(args.id or ()), *given(args, "by", "time", "labels").values())
-
-
-def _dated(source: Source) -> list[str]:
-    return [source.calendar.column] if source.calendar and source.calendar.column else []
 
 
 def _report(args: Namespace) -> Posterior:
@@ -179,10 +174,10 @@ def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Na
     ci = given(args, "ci_prob", "ci_kind")
     if args.output is not None:
         acting = given(args, "capacity", "positive") if costs else {}
-        names = [post.problem.strata and post.problem.strata.column, *_dated(post.problem.source)]
-        every = opened(args, args.target or args.source, *filter(None, names), *(args.id or ()))
+        names = [post.problem.strata and post.problem.strata.column, *post.problem.source.time_columns]
+        kept = None if post.problem.periods else post.inputs.target  # else it is one period of several
         post.write(
-            every if post.problem.periods else post.inputs.target or every,
+            kept or opened(args, args.target or args.source, *filter(None, names), *(args.id or ())),
             args.output,
             costs=costs,
             ids=args.id or (),

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from bayesshift.errors import InputError
-from bayesshift.io.names import label_key, listing
+from bayesshift.io.names import listing, stratum_keys
 from bayesshift.io.records import record
 
 
@@ -28,7 +28,7 @@ class Calendar:
 
         Numbers and dates keep their gaps. Other names follow one another, the source's first.
         """
-        own, keys = _keys(self.names), _keys(others)
+        own, keys = stratum_keys(self.names).tolist(), stratum_keys(others).tolist()
         known = pd.Index([*own, *(key for key in keys if key not in own)])
         values = _numbers(known)
         if values is None and len(others) and _numbers(pd.Index(own)) is not None:
@@ -52,10 +52,6 @@ def as_days(names: Iterable[Any]) -> np.ndarray | None:
         if (dates := pd.to_datetime(texts, errors="coerce", format=form, utc=True)).notna().all():
             readings.add(tuple((dates - dates[0]) / pd.Timedelta(days=1)))
     return np.array(readings.pop()) if len(readings) == 1 else None
-
-
-def _keys(names: np.ndarray) -> list[str]:
-    return [label_key(name).removesuffix(" 00:00:00") for name in names]
 
 
 def _numbers(keys: pd.Index) -> np.ndarray | None:

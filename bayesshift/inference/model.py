@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesshift.inference.arrays import arrays, starts
 from bayesshift.inference.problem import Problem
+from bayesshift.inference.traces import variables_of
 from bayesshift.parts.held import fixed_shape
 from bayesshift.parts.model import moments_model
 from bayesshift.sampling import nuts
@@ -58,9 +59,5 @@ def draw(
             seed=int(rng.integers(2**62)),
             target_accept=0.95,
         )
-    variables = {
-        name: v.to_numpy().reshape(-1, *v.shape[2:]) for name, v in trace["posterior"].data_vars.items()
-    }
-    return {str(name): v for name, v in variables.items() if not str(name).endswith("__")}, nuts.diagnose(
-        trace, [PREVALENCE]
-    )
+    variables = {name: variable.values for name, variable in variables_of(trace["posterior"]).items()}
+    return variables, nuts.diagnose(trace, [PREVALENCE])

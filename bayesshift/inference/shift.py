@@ -1,7 +1,5 @@
 """What the source, its history and the target's misfit say about a real shift, before the prevalence."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import chdtr, chdtrc, expit, logit, logsumexp, softmax
 
@@ -60,7 +58,6 @@ class Shift:
         log_jacobian = float(np.log(np.linalg.svdvals(slopes) + 1e-9).sum())
         history = History.of(source, p, now)
         natural = not stated and (_varies(history.counts) if history else not _is_even(labels.counts))
-        found = cls(means, covariances.diagonal(axis1=1, axis2=2), mean, log_jacobian, 0, 0, natural, history)
         seen = [_weigh(misfit) for misfit in misfits]
         drift = np.hypot(LEAST_DRIFT, DRIFT_A_MISFIT * np.sqrt(np.mean([square for _, square in seen] or 0)))
         if groups is not None:
@@ -69,10 +66,15 @@ class Shift:
                 drift = max(drift, SCALES[groups.weights().cumsum().searchsorted(0.3)] / CLASS_DRIFT)
         chance = CHANCE if natural else CHANCE_IF_STATED if stated else CHANCE_BY_DESIGN
         odds = logit(chance if groups is None else CHANCE_WITH_GROUPS) + sum(factor for factor, _ in seen)
-        return replace(
-            found,
+        return cls(
+            class_mean=means,
+            class_variance=covariances.diagonal(axis1=1, axis2=2),
+            mean=mean,
+            log_jacobian=log_jacobian,
             chance=float(expit(min(odds, 30))),
             drift=float(drift),
+            natural=natural,
+            history=history,
             history_moves=bool(groups and seen[-1][0] > 3),
         )
 

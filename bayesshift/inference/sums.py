@@ -15,7 +15,7 @@ from bayesshift.inference.moments import Statistic
 from bayesshift.inference.probe import Probe
 from bayesshift.inference.source import Source
 from bayesshift.inference.target import Batch, read_strata, too_many_strata
-from bayesshift.io.names import label_key, listing
+from bayesshift.io.names import label_key, listing, stratum_keys
 from bayesshift.io.tables import Table
 
 type Parts = dict[str, np.ndarray]
@@ -97,10 +97,6 @@ class Sums:
         heavy = heavy / np.maximum(square[:, 0], 1e-300)
         effect = np.maximum((heavy + 1e-6) / (spread + 1e-6), 1)
         return self.weight**2 / np.maximum(square[:, 0], 1e-300) / effect
-
-
-def stratum_keys(names: Iterable[Any]) -> np.ndarray:
-    return np.array([label_key(name).removesuffix(" 00:00:00") for name in names], dtype=object)
 
 
 def group_codes(values: np.ndarray) -> np.ndarray:

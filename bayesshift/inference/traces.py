@@ -16,7 +16,7 @@ NAMES = ("source_prevalence", "evidence_mean")  # fields of `Draws` that a trace
 
 def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
     """Keep what the trace holds, and draw the rest given its `target_prevalence`."""
-    stored = _variables(trace["posterior"])
+    stored = variables_of(trace["posterior"])
     if "target_prevalence" not in stored or stored["target_prevalence"].values.shape[1:] != (
         problem.n_classes,
     ):
@@ -38,11 +38,11 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
         deviation=problem.classes.standardised(draws.evidence_mean, draws.drift),
         chains=trace["posterior"].sizes["chain"],
         stored=stored,
-        sample_stats=_variables(trace["sample_stats"]) if "sample_stats" in trace.children else {},
+        sample_stats=variables_of(trace["sample_stats"]) if "sample_stats" in trace.children else {},
     )
 
 
-def _variables(group: Any) -> dict[str, Variable]:
+def variables_of(group: Any) -> dict[str, Variable]:
     variables = {}
     for name, array in group.data_vars.items():
         if not name.endswith("__") and array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":

@@ -98,6 +98,11 @@ def label_key(value: Any) -> str:
     return _TRUTH.get(key, key)
 
 
+def stratum_keys(names: Iterable[Any]) -> np.ndarray:
+    """As `label_key`, for strata and periods: a day is the same with its midnight or without."""
+    return np.array([label_key(name).removesuffix(" 00:00:00") for name in names], dtype=object)
+
+
 def read_labels(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """Find the classes in a column of labels.
 

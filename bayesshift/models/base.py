@@ -137,10 +137,9 @@ class Model(Learner):
             raise InputError(
                 "features= must be given to adapt if, and only if, fit got it as a table of its own."
             )
-        calendar = fit.source.calendar
-        if calendar is None and given.get("time") is not None:
+        if fit.source.calendar is None and given.get("time") is not None:
             raise InputError("time= places the target among the source's periods; give it to fit too.")
-        dated = [calendar.column] if calendar and calendar.column else []
+        dated = fit.source.time_columns
         table, columns = attach(X, [*self._text_columns(X), *dated], encoding=encoding, **given)
         if dated and table.named and "time" not in columns and has_columns(table, dated):
             columns["time"] = find_column(table, dated[0])

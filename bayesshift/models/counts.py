@@ -14,9 +14,9 @@ from bayesshift.inference.prior import Prior
 from bayesshift.inference.problem import Problem
 from bayesshift.inference.result_rates import ResultCounts
 from bayesshift.inference.strata import draw
-from bayesshift.inference.sums import stratum_codes, stratum_keys
+from bayesshift.inference.sums import stratum_codes
 from bayesshift.inference.target import Batch, Reader, too_many_strata
-from bayesshift.io.names import listing, quote
+from bayesshift.io.names import listing, quote, stratum_keys
 from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
 from bayesshift.models.confusion import ConfusionModel

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesshift.sampling.backend import pm, pt
 
@@ -22,8 +23,7 @@ def log_density(share: Any, centre: Any, variance: Any, df: float) -> Any:
 def draw(centre: np.ndarray, variance: np.ndarray, df: float, rng: Any, size: Any) -> np.ndarray:
     shape = np.broadcast_shapes(np.shape(centre), np.shape(variance), (*(size or ()), 1))
     logs = centre + rng.standard_normal(shape) * np.sqrt(variance * df / rng.chisquare(df, (*shape[:-1], 1)))
-    share = np.exp(logs - logs.max(-1, keepdims=True))
-    return share / share.sum(-1, keepdims=True)
+    return softmax(logs, axis=-1)
 
 
 def observe(name: str, centre: Any, variance: Any, df: float, observed: Any) -> None:

@@ -178,7 +178,9 @@ class Posterior(RowPosterior):
 
         view, parts = Outlook(self), ""
         if self.strata is not None:
-            whole, kind = (view.period, "periods") if view.period else ("The total", "strata")
+            whole, kind = (
+                ("The total", "strata") if view.period is None else (f"Period {view.period}", "periods")
+            )
             parts = f"{whole} of {len(self.strata):,} {kind}; summary() shows each."
         lines = [
             f"Posterior from {self.model}, with {CI_PROB:.0%} intervals",

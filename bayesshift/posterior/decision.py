@@ -113,8 +113,8 @@ class Decision:
     def card(self) -> Section:
         (shares, _), pricing = self.workload, self.pricing
         blocks: list[Block]
-        saving: Block
-        saving = found = self._saving()
+        found = self._saving()
+        saving: Block = found
         if self.comparison.chance_saving[self.baseline] < LIKELY and self.view.post.problem.summary:
             blocks, saving = [self._keep()], f"{found.text}. {found.note}"
         elif pricing.acting is not None:
@@ -205,13 +205,11 @@ class Decision:
             if view.is_test
             else "the rule that assumes no shift"
         )
-        for labels in (
-            (n := [min(n, summary.rows - summary.audits) for n in LABELS])
-            if summary.rows > summary.audits
-            else ()
-        ):
+        unlabelled = summary.rows - summary.audits
+        sizes = [min(n, unlabelled) for n in LABELS] if unlabelled > 0 else []
+        for labels in sizes:
             width, then = view.post.forecast(audits=labels, ci_prob=view.ci_prob).iloc[view.k]
-            if then <= width / 2 or labels == n[-1]:
+            if then <= width / 2 or labels == sizes[-1]:
                 return Value(
                     f"Keep your rule, and label {count(labels, 'row')}",
                     f"Go on with {rule}: a change is not likely to pay. That many random rows of the "

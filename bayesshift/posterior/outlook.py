@@ -61,11 +61,9 @@ class Outlook:
     def period(self) -> str | None:
         """With several periods, the one that the answer is about."""
         periods = self.post.problem.periods
-        return (
-            None
-            if periods is None or periods.counted is None
-            else f"Period {plain(periods.names[~periods.counted][-1], 40)}"
-        )
+        if periods is None or periods.counted is None:
+            return None
+        return plain(periods.names[~periods.counted][-1], 40)
 
     @cached_property
     def shift(self) -> str:

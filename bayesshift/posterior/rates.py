@@ -154,8 +154,11 @@ def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
 def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
     """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
     model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
-    calibrated = problem.shift is not None and _is_calibrated(problem.source)
-    still = SourceRates(problem, draws, calibrated) if model is None else ModelRates(*model, len(draws))
+    still: Rates
+    if model is None:
+        still = SourceRates(problem, draws, problem.shift is not None and _is_calibrated(problem.source))
+    else:
+        still = ModelRates(*model, len(draws))
     return ShiftedRates(still, odds, draws.seed) if odds.real.any() else still
 
 

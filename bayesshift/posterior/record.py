@@ -53,6 +53,7 @@ def track_record(
     labels, calendar = source.labels, source.calendar
     assert labels.groups is not None
     sizes = np.bincount(labels.groups)
+    scores, times = as_scores(source.log_ratio), calendar.times if calendar else None
     shown = np.arange(LEAST_PAST, len(sizes)) if calendar else np.argsort(sizes, kind="stable")
     for group in np.sort(shown[-MOST_SHOWN:]).tolist():
         own, past = labels.groups == group, labels.groups < group if calendar else labels.groups != group
@@ -61,7 +62,7 @@ def track_record(
             or not labels.weights[own].any()
         ):
             continue
-        before, scores = labels.take(np.flatnonzero(past)), as_scores(source.log_ratio)
+        before = labels.take(np.flatnonzero(past))
         calibration = Calibration.fit(scores[past], before, logarithmic=True)
         then = Source(before, calibration.log_ratio(scores[past]), k, calendar=calendar)
         log_ratio, weights, n = calibration.log_ratio(scores[own]), labels.weights[own], own.sum()
@@ -75,7 +76,7 @@ def track_record(
             *np.full((2, n), -1),
         )
         reader = ScoredReader(open_table([]), evidence, labels.classes, batch=batch)
-        options = Options(Prior(), now=calendar.times[group] if calendar else None)
+        options = Options(Prior(), now=None if times is None else times[group])
         posed = prepare(then, Probe.fit(before, then.log_ratio, None, None), reader, options)
         draws = from_moments(replace(posed, alpha=problem.alpha), DRAWS, np.random.default_rng(group))
         assert draws.batch is not None

@@ -83,7 +83,7 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
         )
         policies = decision.policies(figures.gallery(decision, *plots))
     if view.post.strata is not None:
-        charts = [figures.time] if view.period else [figures.time, figures.forest]
+        charts = [figures.time, figures.forest] if view.period is None else [figures.time]
         strata = analysis.strata(view, figures.gallery(view, *charts))
     shift = view.post.problem.shift
     if shift and shift.history and len(view.prevalence) <= FEW_CLASSES:
@@ -95,13 +95,13 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
     gallery = figures.report_gallery(view, decision)
     parts = [
         record,
-        strata if view.period else None,
+        None if view.period is None else strata,
         policies,
         sections.classes(view),
         analysis.error_rates(view, decision, threshold),
         analysis.drift(view, decision),
         analysis.next_steps(view),
-        None if view.period else strata,
+        strata if view.period is None else None,
         Section("Plots", [gallery]) if gallery.pictures else None,
         sections.checks(view),
         sections.method(view),

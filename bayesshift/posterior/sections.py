@@ -77,7 +77,7 @@ def target(view: Outlook) -> str:
     if summary is None:
         return "no rows"
     text = count(summary.rows, "row") + ("" if strata is None else f" in {len(strata):,} strata")
-    text += f" in {view.period[0].lower()}{view.period[1:]}" if view.period else ""
+    text += "" if view.period is None else f" in period {view.period}"
     return text + (f", {summary.audits:,} of them labelled" if summary.audits else "")
 
 
