@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from bayesshift.formulas.correction import correct as correct
     from bayesshift.formulas.costs import Costs as Costs
     from bayesshift.formulas.em import em as em
-    from bayesshift.inference.prior import Prior as Prior
-    from bayesshift.loading import load as load
     from bayesshift.models.beta import BetaModel as BetaModel
     from bayesshift.models.classifier import ClassifierModel as ClassifierModel
     from bayesshift.models.confusion import ConfusionModel as ConfusionModel
@@ -24,7 +22,9 @@ if TYPE_CHECKING:
     from bayesshift.models.gaussian import GaussianModel as GaussianModel
     from bayesshift.models.score import ScoreModel as ScoreModel
     from bayesshift.posterior.core import Posterior as Posterior
+    from bayesshift.problem.prior import Prior as Prior
     from bayesshift.sampling.routes import sample as sample
+    from bayesshift.saving.loading import load as load
 
 # Names load on first use, so that `bayesshift --help` imports no numerical library.
 _HOMES = {
@@ -36,7 +36,7 @@ _HOMES = {
     "GaussianModel": "models.gaussian",
     "InputError": "errors",
     "Posterior": "posterior.core",
-    "Prior": "inference.prior",
+    "Prior": "problem.prior",
     "ScoreModel": "models.score",
     "ShiftClassifier": "estimator",
     "backtest": "backtesting",
@@ -44,7 +44,7 @@ _HOMES = {
     "em": "formulas.em",
     "estimate": "estimation",
     "fit": "estimation",
-    "load": "loading",
+    "load": "saving.loading",
     "sample": "sampling.routes",
     "true_prevalence": "models.counts",
 }

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.intervals import CI_PROB, check_interval
+from bayesshift.decisions.pricing import Pricing
 from bayesshift.errors import InputError
 from bayesshift.estimation import estimate
 from bayesshift.formulas.correction import reweight
-from bayesshift.inference.history import LEAST_ROWS
-from bayesshift.inference.sums import group_codes, read_periods
-from bayesshift.inference.target import read_strata, read_weights
 from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, match_labels, read_labels
 from bayesshift.io.progress import track
@@ -19,9 +18,10 @@ from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding
 from bayesshift.models.one_table import counted_periods
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.intervals import CI_PROB, check_interval
-from bayesshift.posterior.pricing import Pricing
 from bayesshift.posterior.record import LEAST_PAST, realised_costs
+from bayesshift.problem.history import LEAST_ROWS
+from bayesshift.problem.sums import group_codes, read_periods
+from bayesshift.problem.target import read_strata, read_weights
 
 OPTIONS = (
     "score result model features exclude positive weights prior trained_prevalence drift draws seed confirm"

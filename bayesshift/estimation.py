@@ -9,9 +9,8 @@ import pandas as pd
 
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
-from bayesshift.inference.features import is_attached
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.sums import read_periods
+from bayesshift.evidence.features import is_attached
+from bayesshift.evidence.wrapped import named_columns
 from bayesshift.io.frames import Part
 from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
@@ -30,9 +29,10 @@ from bayesshift.models.one_table import (
     selection_weights,
 )
 from bayesshift.models.score import ScoreModel
-from bayesshift.models.wrapped import named_columns
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.inputs import Inputs
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.sums import read_periods
 
 type Names = str | Sequence[Hashable] | None
 

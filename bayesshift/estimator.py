@@ -10,14 +10,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from bayesshift.decisions.rows import KNOTS
 from bayesshift.errors import InputError
-from bayesshift.inference.prior import Prior
 from bayesshift.io.align import index_of, pair
 from bayesshift.io.names import listing, match_labels
 from bayesshift.io.roles import attach
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.rows import KNOTS
+from bayesshift.problem.prior import Prior
 
 
 class ShiftClassifier(ClassifierMixin, BaseEstimator):

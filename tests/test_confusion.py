@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayesshift as bs
 from bayesshift.inference.multinomial import ROUTE, ResultCounts, sample
-from bayesshift.inference.result_rates import ResultRates
+from bayesshift.problem.result_rates import ResultRates
 
 SIGMAS = 4
 COUNTS = np.array([[90, 10], [20, 80]])

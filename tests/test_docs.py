@@ -11,7 +11,7 @@ import pytest
 
 import bayesshift as bs
 from bayesshift import errors
-from bayesshift.posterior.plotting import Plots
+from bayesshift.report.plotting import Plots
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -6,22 +6,18 @@ from pathlib import Path
 import bayesshift
 
 LAYERS = [
-    "errors",
-    "io",
-    "formulas",
-    "sampling",
-    "parts",
-    "inference",
-    "checks",
-    "report",
-    "posterior",
-    "models",
+    {"errors"},
+    {"io"},
+    {"formulas"},
+    {"sampling"},
+    {"parts"},
+    {"problem", "evidence", "inference", "checks", "decisions", "posterior", "report", "models", "saving"},
 ]
 ROOT = Path(bayesshift.__file__).parent
 
 
 def height(name):
-    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+    return next((i for i, layer in enumerate(LAYERS) if name in layer), len(LAYERS))
 
 
 def test_imports_point_down_only():

@@ -13,8 +13,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from bayesshift.errors import InputError
-from bayesshift.io.archive import read_archive, write_archive
-from bayesshift.models.proof import proved_copy
+from bayesshift.evidence.proof import proved_copy
+from bayesshift.saving.archive import read_archive, write_archive
 
 TREES = {
     "boosting": lambda: HistGradientBoostingClassifier(max_iter=8, min_samples_leaf=5),

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_predict
 
 import bayesshift as bs
-from bayesshift.posterior.intervals import interval, row_interval
+from bayesshift.decisions.intervals import interval, row_interval
 
 
 @pytest.mark.parametrize(

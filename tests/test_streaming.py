@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayesshift as bs
-from bayesshift.inference import target as reading
+from bayesshift.problem import target as reading
 
 
 @pytest.fixture

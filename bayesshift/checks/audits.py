@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesshift.checks.check import Check, points
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.widths import Design
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.widths import Design
 
 
 def audit_selection(problem: Problem) -> Check:

@@ -5,8 +5,8 @@ from scipy.special import betainc
 
 from bayesshift.checks.check import Check, points
 from bayesshift.checks.gaussian_form import LEVEL, MATERIAL, Form, apart
-from bayesshift.inference.beta import COARSEST
 from bayesshift.io.records import record
+from bayesshift.parts.beta import COARSEST
 
 _COMPARED = 1_000  # distinct scores of a class at which the distributions are compared
 _UNCLEAR = 0.05  # a mean move in probability that is too large to pass, even if chance could explain it

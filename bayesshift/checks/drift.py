@@ -3,9 +3,9 @@
 import numpy as np
 
 from bayesshift.checks.check import Check, points
-from bayesshift.inference.draws import COVARIATE, Draws
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.widths import Design
+from bayesshift.problem.draws import COVARIATE, Draws
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.widths import Design
 
 
 def shift_found(draws: Draws) -> str:

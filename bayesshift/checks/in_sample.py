@@ -5,14 +5,14 @@ from scipy.special import log_softmax
 
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
+from bayesshift.evidence.calibration import fitting_rows
 from bayesshift.formulas.correction import reweight
-from bayesshift.inference.calibration import fitting_rows
-from bayesshift.inference.moments import pilot_prevalence, tempered
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.source import Labels, Source
-from bayesshift.inference.target import Batch
 from bayesshift.io.names import listing
 from bayesshift.io.records import record
+from bayesshift.problem.moments import pilot_prevalence, tempered
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.source import Labels, Source
+from bayesshift.problem.target import Batch
 
 ADVICE = "use held-out or cross-validated scores"
 PLAIN = 3.5  # standard errors of doubt

@@ -6,11 +6,11 @@ Such a column is a fine marker until the target is seen: only there is it empty,
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.inference.features import Features
-from bayesshift.inference.source import Labels, Source
-from bayesshift.inference.target import Batch
+from bayesshift.evidence.features import Features
 from bayesshift.io.names import listing, quote
 from bayesshift.io.records import record
+from bayesshift.problem.source import Labels, Source
+from bayesshift.problem.target import Batch
 
 ROWS = 4_000
 CUTS = 16

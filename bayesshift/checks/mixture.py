@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesshift.checks.check import Check, points
-from bayesshift.inference.drift import Drift
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.widths import Design
+from bayesshift.problem.drift import Drift
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.widths import Design
 
 LEVEL = 0.03  # shared among the views of the misfit
 RANGE_LEVEL = 0.005

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesshift.checks.check import Check, points
-from bayesshift.inference.draws import Draws
-from bayesshift.inference.problem import Problem
+from bayesshift.problem.draws import Draws
+from bayesshift.problem.problem import Problem
 
 SLIGHT = 0.05
 

@@ -5,9 +5,9 @@ from scipy.special import betainc
 
 from bayesshift.checks.check import Check, points
 from bayesshift.checks.mixture import HARMLESS, RANGE_LEVEL
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultRates
 from bayesshift.io.names import listing
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.result_rates import ResultRates
 
 
 def new_results(problem: Problem, log_ratio: np.ndarray) -> Check | None:

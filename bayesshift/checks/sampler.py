@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesshift.checks.check import Check, points
-from bayesshift.inference.draws import Draws
+from bayesshift.problem.draws import Draws
 
 TAIL_ERROR = 2.7  # the standard error of a normal's 2.5% quantile, over that of its mean
 

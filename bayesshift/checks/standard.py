@@ -7,9 +7,9 @@ from bayesshift.checks.mixture import mixture
 from bayesshift.checks.prior import prior
 from bayesshift.checks.sampler import sampler
 from bayesshift.checks.separation import separation
-from bayesshift.inference.draws import Draws
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.widths import Design
+from bayesshift.problem.draws import Draws
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.widths import Design
 
 
 def standard_checks(problem: Problem, draws: Draws) -> list[Check]:

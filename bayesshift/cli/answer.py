@@ -12,10 +12,10 @@ from bayesshift.cli.options import given
 from bayesshift.cli.wording import as_flags
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
-from bayesshift.inference.problem import Strata
 from bayesshift.io.names import match_class
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.outlook import Outlook
+from bayesshift.problem.problem import Strata
+from bayesshift.report.outlook import Outlook
 
 
 def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Namespace) -> dict[str, Any]:

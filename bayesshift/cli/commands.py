@@ -24,11 +24,11 @@ from bayesshift.cli.options import (
 from bayesshift.cli.wording import as_flags, printable
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
-from bayesshift.inference.prior import Prior
 from bayesshift.io.names import has_columns, name_key
 from bayesshift.io.output import atomic
 from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
+from bayesshift.problem.prior import Prior
 
 SOURCE = (
     "label",
@@ -127,7 +127,7 @@ def _backtest(args: Namespace, costs: Costs | None) -> str:
 
 
 def _load(path: str) -> Any:
-    from bayesshift.loading import load
+    from bayesshift.saving.loading import load
 
     return load(path)
 

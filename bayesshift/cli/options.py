@@ -11,10 +11,10 @@ from bayesshift.cli import values
 from bayesshift.cli.parser import OUTCOMES
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
-from bayesshift.inference.target import read_strata
 from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.output import check_archive_path, check_report_path, check_table_path, check_writable
 from bayesshift.io.tables import Table, numbers, open_table
+from bayesshift.problem.target import read_strata
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:

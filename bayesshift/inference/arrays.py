@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesshift.inference.draws import dirichlet
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.shift import CLASS_DRIFT
+from bayesshift.problem.draws import dirichlet
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.shift import CLASS_DRIFT
 
 NEAR = 0.0, 0.9  # the chance that the prevalence is near the source's, under a prior shift and a real one
 NEAR_HISTORY = 0.99, 0.99  # and that it is near its history's forecast

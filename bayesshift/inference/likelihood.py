@@ -8,7 +8,7 @@ from itertools import batched
 
 import numpy as np
 
-from bayesshift.inference.moments import ClassMoments, TargetMoments
+from bayesshift.problem.moments import ClassMoments, TargetMoments
 
 BLOCK_CELLS = 2_000_000
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesshift.inference.arrays import arrays, starts
-from bayesshift.inference.problem import Problem
 from bayesshift.inference.traces import variables_of
 from bayesshift.parts.held import fixed_shape
 from bayesshift.parts.model import moments_model
+from bayesshift.problem.problem import Problem
 from bayesshift.sampling import nuts
 from bayesshift.sampling.backend import pm
 from bayesshift.sampling.density import Density

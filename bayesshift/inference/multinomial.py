@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from bayesshift.inference.chains import chain_count, run_chains
-from bayesshift.inference.draws import choose, dirichlet
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultCounts
 from bayesshift.inference.routes import log_marginal
+from bayesshift.problem.draws import choose, dirichlet
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.result_rates import ResultCounts
 from bayesshift.sampling.diagnostics import Diagnostics
 
 ROUTE = "Markov chains on the exact multinomial"

@@ -6,7 +6,7 @@ spreads have flat priors. The strata themselves are then drawn without that appr
 
 import numpy as np
 
-from bayesshift.inference.draws import choose
+from bayesshift.problem.draws import choose
 
 SPREADS = np.geomspace(0.004, 0.7, 16)  # as a share of the most possible, sqrt(p (1 - p))
 STEPS = np.geomspace(0.001, 0.5, 12)

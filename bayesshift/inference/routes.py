@@ -7,15 +7,15 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesshift.errors import InputError
+from bayesshift.evidence.base import Evidence
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.em import maximise
-from bayesshift.inference.draws import COVARIATE, PRIOR, REAL, ROW_DRAWS, Draws, Variable, choose, dirichlet
-from bayesshift.inference.drift import EDGES
-from bayesshift.inference.evidence import Evidence
 from bayesshift.inference.likelihood import Likelihood
-from bayesshift.inference.moments import TargetMoments
-from bayesshift.inference.problem import Problem
 from bayesshift.io.progress import track
+from bayesshift.problem.draws import COVARIATE, PRIOR, REAL, ROW_DRAWS, Draws, Variable, choose, dirichlet
+from bayesshift.problem.drift import EDGES
+from bayesshift.problem.moments import TargetMoments
+from bayesshift.problem.problem import Problem
 from bayesshift.sampling.diagnostics import CHAINS, Diagnostics
 
 FEW_ROWS = 10  # up to here the mean of h is far from normal, and the exact likelihood is cheap

@@ -5,15 +5,15 @@ from dataclasses import fields, replace
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.inference.draws import Draws, Variable, choose
-from bayesshift.inference.evidence import Evidence
+from bayesshift.evidence.base import Evidence
 from bayesshift.inference.likelihood import Likelihood
-from bayesshift.inference.moments import ClassMoments, TargetMoments
 from bayesshift.inference.pooling import draw_priors
-from bayesshift.inference.problem import Problem, Strata
 from bayesshift.inference.routes import from_moments, population_and_batch
 from bayesshift.inference.walk import Walk, share_prior
 from bayesshift.io.progress import track
+from bayesshift.problem.draws import Draws, Variable, choose
+from bayesshift.problem.moments import ClassMoments, TargetMoments
+from bayesshift.problem.problem import Problem, Strata
 from bayesshift.sampling.diagnostics import judge
 
 MOST_CELLS = 200_000_000  # strata times classes times draws

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.inference import routes
-from bayesshift.inference.draws import Draws, Variable
-from bayesshift.inference.problem import Problem
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.problem import Problem
 from bayesshift.sampling.nuts import diagnose
 
 NAMES = ("source_prevalence", "evidence_mean")  # fields of `Draws` that a trace may hold

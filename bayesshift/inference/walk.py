@@ -6,9 +6,9 @@ fixed covariance, and each run of moves is then accepted or not under the exact 
 
 import numpy as np
 
-from bayesshift.inference.draws import choose, dirichlet
 from bayesshift.inference.likelihood import Likelihood
 from bayesshift.inference.simplex import TINY, exchange
+from bayesshift.problem.draws import choose, dirichlet
 
 
 def share_prior(alpha: np.ndarray, size: np.ndarray | float) -> np.ndarray:

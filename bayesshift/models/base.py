@@ -9,24 +9,24 @@ import numpy as np
 
 from bayesshift.checks.check import Check, encoding_note
 from bayesshift.errors import InputError
+from bayesshift.evidence.features import is_attached
+from bayesshift.evidence.labels import read_confirmed
+from bayesshift.evidence.lesson import Fit
 from bayesshift.inference import routes
-from bayesshift.inference.draws import ROW_DRAWS, Draws
-from bayesshift.inference.features import is_attached
-from bayesshift.inference.prepare import Options, prepare, without_target
-from bayesshift.inference.prior import Prior, read_prevalence
-from bayesshift.inference.problem import Problem
 from bayesshift.inference.strata import draw
-from bayesshift.inference.target import Reader, read_weights
 from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
-from bayesshift.models.labels import read_confirmed
 from bayesshift.models.learner import Learner
-from bayesshift.models.lesson import Fit
 from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.periods import by_period, only_period
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.inputs import Inputs
+from bayesshift.problem.draws import ROW_DRAWS, Draws
+from bayesshift.problem.prepare import Options, prepare, without_target
+from bayesshift.problem.prior import Prior, read_prevalence
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.target import Reader, read_weights
 from bayesshift.sampling.routes import generator
 
 

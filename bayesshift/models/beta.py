@@ -10,24 +10,24 @@ from scipy.special import ndtri
 from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import in_sample
 from bayesshift.errors import InputError
-from bayesshift.formulas.beta import BetaFamily
-from bayesshift.inference.beta import FamilyPosterior, Tally, add_family, joint_model, joint_start
-from bayesshift.inference.draws import Draws
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.source import Labels, Source
-from bayesshift.io.names import listing, quote
-from bayesshift.models.base import Model
-from bayesshift.models.beta_evidence import (
+from bayesshift.evidence.beta import (
     BetaEvidence,
     class_probabilities,
     fit_evidence,
     read_probabilities,
 )
-from bayesshift.models.labels import positive_class
-from bayesshift.models.lesson import Fit, Lesson, Training
+from bayesshift.evidence.labels import positive_class
+from bayesshift.evidence.lesson import Fit, Lesson, Training
+from bayesshift.formulas.beta import BetaFamily
+from bayesshift.io.names import listing, quote
+from bayesshift.models.base import Model
 from bayesshift.models.score import ScoreColumns, unlabelled_classes
+from bayesshift.parts.beta import FamilyPosterior, Tally, add_family, joint_model, joint_start
 from bayesshift.posterior.core import Posterior
+from bayesshift.problem.draws import Draws
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.source import Labels, Source
 
 CONCENTRATION_A_CLASS = (0.02, 100.0)  # the default prior's 95% range, from near perfect to near useless
 MOST_JOINT_CELLS = 20_000_000  # rows times classes: the work in one gradient

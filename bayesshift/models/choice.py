@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import log_softmax
 
 from bayesshift.errors import InputError
-from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
-from bayesshift.inference.source import Source
+from bayesshift.evidence.boosting import affordable
+from bayesshift.evidence.candidates import gaussian_lessons
+from bayesshift.evidence.lesson import Lesson, Training
 from bayesshift.models.base import Model
-from bayesshift.models.boosting import affordable
-from bayesshift.models.candidates import gaussian_lessons
 from bayesshift.models.classifier import ClassifierModel, cross_fit
 from bayesshift.models.gaussian import GaussianModel
-from bayesshift.models.lesson import Lesson, Training
+from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
+from bayesshift.problem.source import Source
 
 CLEARLY = 2.0  # standard errors; a lucky winner would flatter the evidence, and so narrow the interval
 WORTH = 0.01  # of the log loss

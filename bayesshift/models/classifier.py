@@ -12,24 +12,24 @@ from scipy.special import log_softmax, softmax
 
 from bayesshift.checks.in_sample import Overfit
 from bayesshift.errors import InputError
+from bayesshift.evidence import wrapped
+from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.boosting import blend_weights, boosted_trees
+from bayesshift.evidence.calibration import Calibration
+from bayesshift.evidence.candidates import encode, gaussian_lessons
+from bayesshift.evidence.features import Features
+from bayesshift.evidence.gaussian import FittedGaussians, as_scores
+from bayesshift.evidence.labels import positive_class
+from bayesshift.evidence.lesson import Lesson, Training
 from bayesshift.formulas.gaussian import Discriminant, Units
-from bayesshift.inference.calibration import Calibration
-from bayesshift.inference.draws import Draws, Variable
-from bayesshift.inference.evidence import Evidence, RowSampler
-from bayesshift.inference.features import Features
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.source import Labels, Source, target_folds
 from bayesshift.io.names import match_labels
 from bayesshift.io.progress import track
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.models import wrapped
 from bayesshift.models.base import Model
-from bayesshift.models.boosting import blend_weights, boosted_trees
-from bayesshift.models.candidates import encode, gaussian_lessons
-from bayesshift.models.gaussian_evidence import FittedGaussians, as_scores
-from bayesshift.models.labels import positive_class
-from bayesshift.models.lesson import Lesson, Training
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.source import Labels, Source, target_folds
 
 FLOOR = 1e-4  # added to probabilities, since a forest's 0 is no certainty
 PROOF_ROWS = 500
@@ -60,7 +60,7 @@ class Live:
         return softmax(np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins, axis=1)
 
     def storable(self) -> Any:
-        from bayesshift.models.proof import proved_copy
+        from bayesshift.evidence.proof import proved_copy
 
         return proved_copy(self.estimator, self.form(self.rows))
 

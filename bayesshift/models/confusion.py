@@ -10,20 +10,20 @@ from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import refuse_flawless
 from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
+from bayesshift.evidence.labels import positive_class
+from bayesshift.evidence.lesson import Lesson, Training
+from bayesshift.evidence.rates import stated_lesson
+from bayesshift.evidence.results import MAX_RESULTS, ResultEvidence, not_results, read_results
 from bayesshift.inference import multinomial
-from bayesshift.inference.draws import Draws
-from bayesshift.inference.prepare import Options
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultCounts, ResultRates
-from bayesshift.inference.source import Source
-from bayesshift.inference.target import Reader
 from bayesshift.io.names import label_key, match_labels
 from bayesshift.models.base import Model
-from bayesshift.models.labels import positive_class
-from bayesshift.models.lesson import Lesson, Training
-from bayesshift.models.rates import stated_lesson
-from bayesshift.models.results import MAX_RESULTS, ResultEvidence, not_results, read_results
+from bayesshift.problem.draws import Draws
+from bayesshift.problem.prepare import Options
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.result_rates import ResultCounts, ResultRates
+from bayesshift.problem.source import Source
+from bayesshift.problem.target import Reader
 
 LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
 

@@ -9,20 +9,20 @@ import pandas as pd
 
 from bayesshift.checks.check import Check
 from bayesshift.errors import MAX_STRATA, InputError
-from bayesshift.inference.prepare import prepare
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.result_rates import ResultCounts
+from bayesshift.evidence.rates import MAX_COUNT, is_count, read_counts
 from bayesshift.inference.strata import draw
-from bayesshift.inference.sums import stratum_codes
-from bayesshift.inference.target import Batch, Reader, too_many_strata
 from bayesshift.io.names import listing, quote, stratum_keys
 from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
 from bayesshift.models.confusion import ConfusionModel
 from bayesshift.models.options import draws_for, read_options
-from bayesshift.models.rates import MAX_COUNT, is_count, read_counts
 from bayesshift.posterior.core import Posterior
+from bayesshift.problem.prepare import prepare
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.result_rates import ResultCounts
+from bayesshift.problem.sums import stratum_codes
+from bayesshift.problem.target import Batch, Reader, too_many_strata
 from bayesshift.sampling.routes import generator
 
 

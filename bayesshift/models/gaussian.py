@@ -8,17 +8,17 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesshift.errors import InputError
+from bayesshift.evidence.gaussian import ExactGaussians, FittedGaussians, GaussianEvidence
+from bayesshift.evidence.gaussian_lessons import given_lesson, learn
+from bayesshift.evidence.lesson import Fit, Lesson, Training
 from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
-from bayesshift.inference import gaussian as builders
-from bayesshift.inference.draws import ROW_DRAWS, Draws
-from bayesshift.inference.moments import pilot_prevalence
-from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
-from bayesshift.inference.problem import Problem
 from bayesshift.models.base import Model
-from bayesshift.models.gaussian_evidence import ExactGaussians, FittedGaussians, GaussianEvidence
-from bayesshift.models.gaussian_lessons import given_lesson, learn
-from bayesshift.models.lesson import Fit, Lesson, Training
+from bayesshift.parts import gaussian as builders
 from bayesshift.posterior.core import Posterior
+from bayesshift.problem.draws import ROW_DRAWS, Draws
+from bayesshift.problem.moments import pilot_prevalence
+from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
+from bayesshift.problem.problem import Problem
 from bayesshift.sampling.diagnostics import CHAINS
 
 COVARIANCES = ("shared", "per_class")
@@ -118,7 +118,7 @@ class GaussianModel(Model):
             ``prior_predictive`` and ``posterior_predictive`` hold the rows and their replicates. A large
             table is thinned at random, in the same way for either kind of covariance.
         """
-        from bayesshift.models.gaussian_predictive import labelled_rows, source_tree
+        from bayesshift.evidence.gaussian_predictive import labelled_rows, source_tree
 
         evidence = self._evidence
         if not isinstance(evidence, FittedGaussians):
@@ -152,7 +152,7 @@ class GaussianModel(Model):
         xarray.Dataset
             ``features`` (chain, draw, row, feature) and ``row_class`` (chain, draw, row).
         """
-        from bayesshift.models.gaussian_predictive import target_rows
+        from bayesshift.evidence.gaussian_predictive import target_rows
 
         post = self.adapt(seed=seed) if posterior is None else posterior
         if not isinstance(post, Posterior) or not isinstance(post.evidence, GaussianEvidence):

@@ -10,24 +10,24 @@ import numpy as np
 from bayesshift.checks.check import Check, encoding_note
 from bayesshift.checks.leak import Markers
 from bayesshift.errors import InputError
-from bayesshift.inference.features import Features, is_attached
-from bayesshift.inference.prior import GAUSSIAN_FIELDS, Prior
-from bayesshift.inference.probe import Probe
-from bayesshift.inference.target import read_weights
-from bayesshift.io.frames import Part
-from bayesshift.io.names import listing
-from bayesshift.io.roles import attach
-from bayesshift.io.tables import check_encoding
-from bayesshift.models.labels import (
+from bayesshift.evidence.features import Features, is_attached
+from bayesshift.evidence.labels import (
     as_written,
     read_confirmed,
     read_source_labels,
     refuse_strays,
     with_periods,
 )
-from bayesshift.models.lesson import Fit, Lesson, Training
-from bayesshift.models.repeats import count_once, uncopied
+from bayesshift.evidence.lesson import Fit, Lesson, Training
+from bayesshift.evidence.repeats import count_once, uncopied
+from bayesshift.io.frames import Part
+from bayesshift.io.names import listing
+from bayesshift.io.roles import attach
+from bayesshift.io.tables import check_encoding
 from bayesshift.posterior.inputs import Inputs
+from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
+from bayesshift.problem.probe import Probe
+from bayesshift.problem.target import read_weights
 
 
 class Learner(ABC):
@@ -174,7 +174,7 @@ class Learner(ABC):
 
         `keep` names columns of the source to store with it, because they will be costs.
         """
-        from bayesshift.io.archive import write_archive
+        from bayesshift.saving.archive import write_archive
 
         fit = self._fitted
         payload = {"kind": type(self).__name__, "settings": self._settings(), "fit": fit}

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.inference.audits import Selection
-from bayesshift.inference.sums import group_codes, read_periods
-from bayesshift.inference.target import Batch, Reader, read_strata
 from bayesshift.io.names import find_column, match_labels
 from bayesshift.io.tables import Table
 from bayesshift.models.base import Model
 from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.periods import by_period
 from bayesshift.posterior.core import Posterior
+from bayesshift.problem.audits import Selection
+from bayesshift.problem.sums import group_codes, read_periods
+from bayesshift.problem.target import Batch, Reader, read_strata
 from bayesshift.sampling.routes import generator
 
 PLAIN_MISFIT = 0.001

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.odds import Odds, matching
 from bayesshift.errors import InputError
-from bayesshift.inference.draws import Draws, Variable, dirichlet
-from bayesshift.inference.prepare import Options
-from bayesshift.inference.problem import Strata
-from bayesshift.inference.source import Source
 from bayesshift.inference.strata import check_cells
-from bayesshift.inference.sums import read_periods
-from bayesshift.inference.target import Batch, Reader
 from bayesshift.io.frames import Part
 from bayesshift.io.names import match_labels
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.odds import Odds, matching
+from bayesshift.problem.draws import Draws, Variable, dirichlet
+from bayesshift.problem.prepare import Options
+from bayesshift.problem.problem import Strata
+from bayesshift.problem.source import Source
+from bayesshift.problem.sums import read_periods
+from bayesshift.problem.target import Batch, Reader
 
 ODDS_DRAWS = 280  # of each period, for its rows' probabilities
 LEAST_KEPT = 0.05

@@ -10,20 +10,20 @@ from scipy.special import expit, softmax
 from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import Overfit, in_sample
 from bayesshift.errors import InputError
-from bayesshift.inference.calibration import LOG_LIMIT, Calibration
-from bayesshift.inference.draws import Draws, Variable
-from bayesshift.inference.evidence import Evidence, RowSampler
-from bayesshift.inference.features import select_columns
-from bayesshift.inference.prior import Prior, read_prevalence
-from bayesshift.inference.problem import Problem
-from bayesshift.inference.source import Labels, Source
+from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.calibration import LOG_LIMIT, Calibration
+from bayesshift.evidence.features import select_columns
+from bayesshift.evidence.judges import are_judges, judge_weights, refuse_swapped
+from bayesshift.evidence.labels import positive_class
+from bayesshift.evidence.lesson import Lesson, Training
 from bayesshift.io.names import in_class_order, listing, read_labels
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table, numbers
 from bayesshift.models.base import Model
-from bayesshift.models.judges import are_judges, judge_weights, refuse_swapped
-from bayesshift.models.labels import positive_class
-from bayesshift.models.lesson import Lesson, Training
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.prior import Prior, read_prevalence
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.source import Labels, Source
 
 
 @record

@@ -10,19 +10,19 @@ import pandas as pd
 from bayesshift import __version__
 from bayesshift.checks.check import Check
 from bayesshift.checks.standard import standard_checks
+from bayesshift.decisions.intervals import CI_PROB, check_interval, interval, share_interval
+from bayesshift.decisions.planning import SOURCES, width_ratio, width_shares
 from bayesshift.errors import InputError
+from bayesshift.evidence.base import Evidence
 from bayesshift.inference import routes
-from bayesshift.inference.draws import Draws, Variable
-from bayesshift.inference.drift import Drift
-from bayesshift.inference.evidence import Evidence
-from bayesshift.inference.problem import Problem, Strata
 from bayesshift.inference.strata import draw
-from bayesshift.inference.sums import stratum_codes
-from bayesshift.inference.widths import Design
 from bayesshift.io.names import listing, match_class, quote
 from bayesshift.posterior.inputs import Inputs
-from bayesshift.posterior.intervals import CI_PROB, check_interval, interval, share_interval
-from bayesshift.posterior.planning import SOURCES, width_ratio, width_shares
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.drift import Drift
+from bayesshift.problem.problem import Problem, Strata
+from bayesshift.problem.sums import stratum_codes
+from bayesshift.problem.widths import Design
 
 if TYPE_CHECKING:
     import xarray as xr

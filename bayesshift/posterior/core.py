@@ -8,25 +8,25 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.checks.check import NOTES
+from bayesshift.decisions.intervals import CI_PROB, interval
+from bayesshift.decisions.performance import METRICS, performance
+from bayesshift.decisions.policies import Rules
+from bayesshift.decisions.pricing import Pricing
+from bayesshift.decisions.rates import Rates, SourceRates, class_rates
+from bayesshift.decisions.risk import Risk, class_risk
+from bayesshift.decisions.row_costs import are_like_target, repriced, sample, source_costs, weights_column
+from bayesshift.decisions.row_risk import PricedRows, row_risk
+from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
-from bayesshift.inference.draws import Variable
-from bayesshift.inference.target import read_weights
 from bayesshift.io.tables import Table, open_table
-from bayesshift.posterior.intervals import CI_PROB, interval
-from bayesshift.posterior.performance import METRICS, performance
-from bayesshift.posterior.policies import Rules
 from bayesshift.posterior.predictions import RowPosterior
-from bayesshift.posterior.pricing import Pricing
-from bayesshift.posterior.rates import Rates, SourceRates, class_rates
-from bayesshift.posterior.risk import Risk, class_risk
-from bayesshift.posterior.row_costs import are_like_target, repriced, sample, source_costs, weights_column
-from bayesshift.posterior.row_risk import PricedRows, row_risk
-from bayesshift.posterior.threshold import threshold
+from bayesshift.problem.draws import Variable
+from bayesshift.problem.target import read_weights
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesshift.posterior.plotting import Plots
+    from bayesshift.report.plotting import Plots
 
 
 class Posterior(RowPosterior):
@@ -141,7 +141,7 @@ class Posterior(RowPosterior):
     @property
     def plot(self) -> "Plots":
         """The plots, each of which returns its figure: ``post.plot.prevalence()``."""
-        from bayesshift.posterior.plotting import Plots
+        from bayesshift.report.plotting import Plots
 
         return Plots(self)
 
@@ -149,7 +149,7 @@ class Posterior(RowPosterior):
         """Write the decision report as one HTML file. `options` are those of `compare`, and the page's
         `title`, the `positive_name` by which it calls the positive class, and the costs' `currency`.
         """
-        from bayesshift.posterior.reporting import write_report
+        from bayesshift.report.reporting import write_report
 
         return write_report(self, path, costs=costs, **options)
 
@@ -158,7 +158,7 @@ class Posterior(RowPosterior):
 
         `keep` names columns of the source to store with it, because they will be costs.
         """
-        from bayesshift.io.archive import write_archive
+        from bayesshift.saving.archive import write_archive
 
         names = ("problem", "evidence", "draws", "method", "model", "model_checks")
         inputs, rows = self.inputs.stored(keep, self.evidence, self.problem.source), self.inputs.rows
@@ -174,7 +174,7 @@ class Posterior(RowPosterior):
         write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:
-        from bayesshift.posterior.outlook import Outlook
+        from bayesshift.report.outlook import Outlook
 
         view, parts = Outlook(self), ""
         if self.strata is not None:
@@ -193,7 +193,7 @@ class Posterior(RowPosterior):
         return "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
-        from bayesshift.posterior.reporting import notebook_html
+        from bayesshift.report.reporting import notebook_html
 
         return notebook_html(self)
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.outline import outline
 from bayesshift.errors import InputError
-from bayesshift.inference.evidence import Evidence
-from bayesshift.inference.source import Source
+from bayesshift.evidence.base import Evidence
 from bayesshift.io.frames import FrameTable
 from bayesshift.io.names import find_columns, has_columns, name_key, quote
 from bayesshift.io.tables import Table, numbers
-from bayesshift.posterior.outline import outline
+from bayesshift.problem.source import Source
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.intervals import CI_PROB, check_interval, row_interval
+from bayesshift.decisions.odds import Odds
+from bayesshift.decisions.policies import Choice, price
+from bayesshift.decisions.pricing import Pricing
+from bayesshift.decisions.rows import Corrector
 from bayesshift.errors import InputError
+from bayesshift.evidence.base import RowSampler
 from bayesshift.formulas.costs import best_action
-from bayesshift.inference.evidence import RowSampler
-from bayesshift.inference.target import read_strata
 from bayesshift.io.names import find_column, find_columns, has_columns
 from bayesshift.io.output import check_writable, write_table
 from bayesshift.io.progress import track
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.posterior.base import PrevalencePosterior
-from bayesshift.posterior.intervals import CI_PROB, check_interval, row_interval
-from bayesshift.posterior.odds import Odds
-from bayesshift.posterior.policies import Choice, price
-from bayesshift.posterior.pricing import Pricing
-from bayesshift.posterior.rows import Corrector
+from bayesshift.problem.target import read_strata
 
 
 @dataclass(frozen=True)

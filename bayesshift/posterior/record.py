@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.intervals import share_interval
+from bayesshift.decisions.odds import Odds
+from bayesshift.decisions.rows import plug_in
+from bayesshift.evidence.base import Evidence
+from bayesshift.evidence.calibration import Calibration, as_scores
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.costs import best_action
-from bayesshift.inference.calibration import Calibration, as_scores
-from bayesshift.inference.evidence import Evidence
-from bayesshift.inference.prepare import Options, prepare
-from bayesshift.inference.prior import Prior
-from bayesshift.inference.probe import Probe
-from bayesshift.inference.problem import Problem
 from bayesshift.inference.routes import from_moments
-from bayesshift.inference.source import Source
-from bayesshift.inference.target import Batch, Reader
 from bayesshift.io.tables import open_table
-from bayesshift.posterior.intervals import share_interval
-from bayesshift.posterior.odds import Odds
-from bayesshift.posterior.rows import plug_in
+from bayesshift.problem.prepare import Options, prepare
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.probe import Probe
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.source import Source
+from bayesshift.problem.target import Batch, Reader
 
 LEAST_PAST = 2  # periods, from which to learn how they move
 MOST_SHOWN, DRAWS = 12, 1_000

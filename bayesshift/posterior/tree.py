@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesshift.inference.draws import PRIOR, Draws, Variable
-from bayesshift.inference.evidence import Evidence
-from bayesshift.inference.problem import Problem
+from bayesshift.evidence.base import Evidence
+from bayesshift.problem.draws import PRIOR, Draws, Variable
+from bayesshift.problem.problem import Problem
 
 CLASS = ("class",)
 

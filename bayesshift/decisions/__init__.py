@@ -1,0 +1,1 @@
+"""What follows from the draws: rules, rows, risk and plans."""

@@ -1,0 +1,55 @@
+"""Several columns of scores: one for each class, or one from each of several judges of two classes."""
+
+import numpy as np
+
+from bayesshift.errors import InputError
+from bayesshift.evidence.boosting import blend_weights
+from bayesshift.evidence.lesson import Training
+from bayesshift.io.names import in_class_order, listing
+from bayesshift.io.tables import numbers
+from bayesshift.problem.source import Labels
+
+
+def are_judges(training: Training) -> bool:
+    """Two columns are one for each class if they add up to a constant, or one falls as the other rises."""
+    labels, names = training.labels, training.frame.columns.tolist()
+    if labels is None or len(labels.classes) > 2 or len(names) < 2:
+        return False
+    if len(names) > 2:
+        return True
+    values = numbers(training.table, training.frame, names)
+    if np.ptp(values.sum(1)) <= 0.05 * np.ptp(values):
+        return False
+    gaps, scales = np.diff(labels.moments(values)[0], axis=0)[0], values.std(0)
+    named = (
+        training.table.named
+        and len({(*in_class_order(n, labels.classes),) for n in (names, names[::-1])}) == 1
+    )
+    alike = np.abs(gaps).max() < 3 * np.abs(gaps).min() and scales.max() < 2 * scales.min()
+    return bool(gaps[0] * gaps[1] > 0 or not (named or alike))
+
+
+def judge_weights(scores: np.ndarray, labels: Labels) -> np.ndarray:
+    """Weights (m,) for the judges' scores (n, m), whatever the scale and the direction of each."""
+    means, covariances = labels.moments(scores)
+    # Each judge's own linear discriminant, which is on the scale of log odds.
+    slopes = (means[1] - means[0]) / (covariances.mean(0).diagonal() + 0.01 * scores.var(0) + 1e-300)
+    odds = (scores - means.mean(0)) * slopes
+    return slopes * blend_weights(np.stack([0 * odds.T, odds.T], -1), labels)
+
+
+def refuse_swapped(values: np.ndarray, names: list, labels: Labels) -> None:
+    """Each column should be high in its own class. Columns in another order would garble every row."""
+    from scipy.optimize import linear_sum_assignment
+
+    standard = (values - values.mean(0)) / (values.std(0) + 1e-300)
+    means = np.array([labels.within[rows] @ standard[rows] for rows in labels.members])
+    best = linear_sum_assignment(means, maximize=True)[1]
+    moved = np.flatnonzero(best != np.arange(len(best)))
+    gain = means[moved, best[moved]] - means[moved, moved]
+    if (gain > np.maximum(0.5, 6 / np.sqrt(labels.size[moved]))).sum() >= 2:
+        raise InputError(
+            f"The score columns {listing(names)} do not follow the classes {listing(labels.classes)}; name "
+            "them after their classes, or give them in that order, which seems to be "
+            f"{listing([names[j] for j in best])}."
+        )

@@ -1,0 +1,247 @@
+"""From the source, the target's rows, weights, strata and audits to a `Problem`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.errors import InputError
+from bayesshift.evidence.features import is_attached
+from bayesshift.io.names import listing
+from bayesshift.problem.audits import Selection, audited_moments, revealed_moments
+from bayesshift.problem.drift import Drift, GroupMoments
+from bayesshift.problem.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence, tempered
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.probe import Misfit, Probe
+from bayesshift.problem.problem import Problem, Strata, Summary
+from bayesshift.problem.shift import Shift
+from bayesshift.problem.source import Source
+from bayesshift.problem.sums import Sums, in_order, stratum_codes
+from bayesshift.problem.target import Batch, Reader
+
+SUMMARY_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's choices, already checked."""
+
+    prior: Prior
+    drift: float | None = None
+    audit: str | None = None
+    ordered: bool | Sequence[Any] = False
+    population: Any = None
+    own_rows: Batch | None = None  # the source's rows, where they are also the target's audits
+    confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
+    sampler: str | None = None
+    now: float | None = None  # the target's time, in the source's periods
+
+    def allowance(
+        self, misfits: list[Misfit], groups: GroupMoments | None, audited: bool, targets: int
+    ) -> Drift:
+        if self.drift is None:
+            return Drift.learnt(misfits, groups, audited, targets)
+        return Drift.fixed(self.drift, targets)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The target, added up by stratum."""
+
+    statistic: Statistic
+    pilot: np.ndarray
+    rows: Batch  # a sample with every audited row in it; `stratum` holds positions in the sums
+    sample: Batch  # a smaller one, of the rows that the answer is about
+    unaudited: Sums
+    sums: Sums  # of the rows that the answer is about
+
+
+def without_target(source: Source, options: Options) -> Problem:
+    pilot = source.labels.share
+    classes = ClassMoments.of(source.labels, Statistic.tuned(source, pilot, 1)(source.log_ratio))
+    return _problem(
+        source, classes, options, options.allowance([], _groups(source, classes, pilot), False, 1)
+    )
+
+
+def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> Problem:
+    tally, stratified = _tally(source, probe, reader, options), reader.by is not None
+    classes = ClassMoments.of(source.labels, tally.statistic(source.log_ratio))
+    groups, sample, pooled = _groups(source, classes, tally.pilot), tally.sample, tally.sums.pooled()
+    classes = reader.evidence.believed(tally.statistic, classes)
+    selection = Selection.find(tally.rows) if (n_audits := int((tally.rows.label >= 0).sum())) else None
+    classes, target, p, mean = _audited(source, classes, tally, selection, options, stratified)
+
+    further, weights = probe(sample.log_ratio, sample.features), sample.weight / sample.weight.sum()
+    further = (further - weights @ further) * np.sqrt(weights)[:, None]
+    spread, share = further.T @ further, _away_from_edges(tally.pilot[None])
+    residual = pooled.mean("probe") - tally.pilot @ probe.mean
+    misfits = [probe.misfit(view, residual, pooled.size, share, spread, share) for view in probe.views]
+    audited = bool(target.audit_size.any())
+    drift, shift = Drift.fixed(options.drift or 0), None
+    if options.own_rows is not None and options.audit != "class" and options.drift is None:
+        drift, misfits = Drift.fixed(0, origin="same rows"), []
+    elif options.drift is None:
+        shift = Shift.of(source, p, classes, mean, misfits, groups, options.now)
+        drift = Drift.allowed(shift.chance, shift.drift) if shift else Drift.fixed(0, origin="unseen")
+        if shift and options.own_rows is not None:  # rows picked by class say nothing of the others' shares
+            shift = replace(shift, natural=False)
+    naive = pooled.mean("called")[0]
+    summary = Summary(
+        int(pooled.rows[0]),
+        sample.log_ratio,
+        weights,
+        naive,
+        tuple(misfits),
+        n_audits,
+        options.audit,
+        bool(selection),
+    )
+    problem = replace(_problem(source, classes, options, drift), target=target, summary=summary, shift=shift)
+    if not stratified:
+        return problem
+
+    sums = tally.sums
+    if len(sums.names) < 2:
+        raise InputError(
+            f"by= names one stratum, {listing(sums.names)}; give a column that varies, or leave it out."
+        )
+    shares, size = _away_from_edges(_projected(classes, sums.mean("h"))), np.maximum(sums.size, 1e-6)
+    apart = sums.mean("probe") - pooled.mean("probe")
+    own = [probe.misfit(view, apart, size, shares, spread, shares - share) for view in probe.views]
+    strata = Strata(
+        sums.names
+        if sums.names.dtype.kind in "biuf"
+        else np.array([str(name).strip() for name in sums.names]),
+        reader.by if isinstance(reader.by, str) and not is_attached(reader.by) else None,
+        options.ordered is not False,
+        sums.rows,
+        _population(options.population, sums),
+        sums.mean("called"),
+        target,
+        options.allowance(own, groups, audited, len(sums.names)),
+    )
+    # The whole target only supplies the class means that strata share; each audit counts in its own stratum.
+    whole = TargetMoments.unaudited(pooled.mean("h"), pooled.size, problem.n_classes)
+    return replace(problem, target=whole, strata=strata)
+
+
+def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Tally:
+    rows, complete = reader.first_pass()
+    rows = rows if options.own_rows is None else Batch.join([rows, options.own_rows])
+    others, audits = rows.split()
+    if reader.labels is not None and not len(audits):
+        raise InputError("labels= holds no label; fill in the audited rows' classes, or leave it out.")
+    # Rows picked by class say nothing of the prevalence, so the answer is then about the others.
+    about = others if options.audit == "class" else rows
+    if not about.weight.sum() > 0:
+        raise InputError(
+            "Every row of the target is labelled, and with audit='class' none is left to estimate."
+        )
+    sample = replace(about, label=np.full(len(about), -1)).thinned(SUMMARY_ROWS)
+    if options.confront:
+        options.confront(sample)
+    pilot = pilot_prevalence(sample.log_ratio, sample.weight)
+    statistic = Statistic.tuned(source, pilot, about.weight.sum() ** 2 / about.square.sum())
+
+    def add_up(batch: Batch) -> Sums:
+        return Sums.of(batch, statistic, probe, source)
+
+    unaudited = Sums.merge(
+        [add_up(others)] if complete else reader.second_pass(lambda b: add_up(b.split()[0]))
+    )
+    sums = Sums.merge([unaudited, add_up(audits)]) if len(audits) else unaudited
+    names = in_order(sums.names, reader.periods() or True if options.ordered is True else options.ordered)
+    unaudited = unaudited.aligned(names)
+    rows = replace(rows, stratum=stratum_codes(rows.stratum, names)) if len(audits) else rows
+    return Tally(
+        statistic, pilot, rows, sample, unaudited, unaudited if about is others else sums.aligned(names)
+    )
+
+
+def _audited(
+    source: Source,
+    classes: ClassMoments,
+    tally: Tally,
+    selection: Selection | None,
+    options: Options,
+    stratified: bool,
+) -> tuple[ClassMoments, TargetMoments, np.ndarray, np.ndarray]:
+    """The moments, the source's probabilities and their mean in the target. An audited row counts once."""
+    selection, audits, k = (
+        None if options.audit == "class" else selection,
+        tally.rows.split()[1],
+        len(tally.pilot),
+    )
+    # After a random audit the other rows are still a fair sample; after one by score only all rows are.
+    sums = tally.sums if selection else tally.unaudited
+    target = TargetMoments.unaudited(sums.mean("h"), sums.size, k)
+    p, mean = (
+        source.probabilities(source.log_ratio),
+        (tally.sums if stratified else sums).pooled().mean("p")[0],
+    )
+    if not len(audits):
+        return classes, target, p, mean
+    h, weights = (
+        tally.statistic(audits.log_ratio),
+        selection.weights(tally.rows) if selection else audits.weight,
+    )
+    if selection and not weights.any() and not stratified:
+        rate = selection.rate[selection.band(source.log_ratio)]
+        change = tally.statistic.of_probabilities(np.eye(k)[audits.label]) - h
+        target = replace(target, mean=target.mean + audits.weight @ change / sums.weight)
+        mean = (
+            mean
+            + audits.weight @ (np.eye(k)[audits.label] - source.probabilities(audits.log_ratio)) / sums.weight
+        )
+        p += rate[:, None] * (np.eye(k)[source.labels.y] - p)
+        return revealed_moments(source.labels, classes.values, rate, tally.statistic), target, p, mean
+    target = audited_moments(target, audits, h, weights, counted=options.audit != "class")
+    if selection:
+        target = replace(target, size=np.maximum(target.size - target.audit_counts.sum(1), 1))
+    if options.own_rows is not None and not stratified:
+        target = replace(target, audit_size=0 * target.audit_size)  # the source has counted these
+    return classes, target, p, mean
+
+
+def _problem(source: Source, classes: ClassMoments, options: Options, drift: Drift) -> Problem:
+    source_alpha = options.prior.concentration("source_prevalence", source.classes)
+    source_alpha = np.ones(len(source.classes)) if source_alpha is None else source_alpha
+    return Problem(
+        source, classes, source_alpha, options.prior.concentration("target_prevalence", source.classes), drift
+    )
+
+
+def _groups(source: Source, classes: ClassMoments, pilot: np.ndarray) -> GroupMoments | None:
+    return None if source.labels.groups is None else GroupMoments.of(source.labels, classes, tempered(pilot))
+
+
+def _projected(classes: ClassMoments, means: np.ndarray) -> np.ndarray:
+    """Rough shares (T, K) whose mixture of class means is `means`; they may leave the simplex."""
+    centre = classes.mean.mean(0)
+    return 1 / len(classes.mean) + (means - centre) @ np.linalg.pinv(classes.mean - centre, rcond=1e-6)
+
+
+def _away_from_edges(share: np.ndarray) -> np.ndarray:
+    share = np.clip(share, 0, 1) + 0.02 / share.shape[1]
+    return share / share.sum(1, keepdims=True)
+
+
+def _population(given: Any, sums: Sums) -> np.ndarray:
+    if given is None:
+        return sums.weight / sums.weight.sum()
+    if not hasattr(given, "items"):
+        raise InputError("population= must map each stratum's name to its size, such as {'north': 52000}.")
+    keys, sizes = zip(*given.items(), strict=True) if len(given) else ((), ())
+    place = stratum_codes(np.array(keys, dtype=object), sums.names)
+    if sorted(place) != list(range(len(sums.names))):
+        raise InputError(
+            f"population= names {listing(keys)} but the target's strata are {listing(sums.names)}; give one "
+            "size for each, and no others."
+        )
+    values = pd.to_numeric(pd.Series(sizes), errors="coerce").to_numpy(float)[place.argsort()]
+    if not (np.isfinite(values).all() and values.min() >= 0 and values.sum() > 0):
+        raise InputError(f"population= holds {listing(sizes)}; sizes must be numbers of 0 or more.")
+    return values / values.sum()

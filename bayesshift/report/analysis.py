@@ -1,0 +1,186 @@
+"""The report's further tables: error rates, drift, what to collect next, and strata."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesshift.formulas.costs import Costs
+from bayesshift.report import curves
+from bayesshift.report.decision import Decision
+from bayesshift.report.outlook import FEW_CLASSES, MANY_CLASSES, Outlook
+from bayesshift.report.page import Block, Gallery, Grid, Section, Strip, Value
+from bayesshift.report.sections import estimate, shares_grid, strip
+from bayesshift.report.words import count, level, percent, plain, points
+
+AUDITS = 100
+MOST_STRATA = 30  # listed openly; of more, the extremes are, and the rest fold away
+MOST_FOLDED = 2_000
+
+
+def error_rates(view: Outlook, decision: Decision | None, threshold: float | None) -> Section:
+    post, name, options = view.quick, view.name, {"positive": view.focus, **view.ci}
+    if (
+        view.is_test
+    ):  # costs in proportion to the prevalence act exactly on the result that points to the class
+        share = np.clip(view.prevalence[view.k], 1e-9, 1 - 1e-9)
+        rules = {"The result itself": post.performance(_costs((1 - share) / share), **options)}
+    elif decision and decision.table is not None and decision.pricing.acting is not None:
+        heading = "Adapted rule" + ", with no capacity" * (decision.capacity is not None)
+        rules = {heading: post.performance(decision.costs, **options)}
+    else:
+        rules = {"Picking the likeliest class": post.performance(**options)}
+    if threshold is not None:
+        rules["Your threshold"] = post.performance(threshold=threshold, **options)
+    meanings = {
+        "sensitivity": Value("Sensitivity", f"of cases that are {name}, the share picked"),
+        "specificity": Value("Specificity", "of other cases, the share left alone"),
+        "precision": Value("Precision", f"of cases picked, the share that are {name}"),
+        "auc": Value("AUC", "how well cases are ranked; 50% is guessing"),
+    }
+    rows: list[list[Any]] = []
+    for metric, label in meanings.items():
+        found = [table.loc[metric] for table in rules.values()]
+        rows.append([label, "" if found[0].isna().any() else Strip(*found[0]), *map(estimate, found)])
+    note = f"Expected in the target, with {view.interval_name}s."
+    if view.named is None:
+        note += f" No class was named, so this and what follows are about {name}, which gained most."
+    return Section(f"How well {name} is found", [Grid(["Measure", "", *rules], rows, note)])
+
+
+def drift(view: Outlook, decision: Decision | None) -> Section | None:
+    post, title = view.post, "Beside a pure prior shift"
+    if post.problem.summary is None or post.problem.drift.origin == "same rows":
+        return None
+    meaning = (
+        "In a pure prior shift only the classes' shares change, and each class looks as it did in the source."
+    )
+    row, remark = view.summary.iloc[view.k][["mean", "lower", "upper"]], ""
+    if len(view.prevalence) > MANY_CLASSES and not post.problem.drift.is_none:
+        # Sampling again would take as long as adapting did.
+        ratio = post._design.with_drift(0).width(view.ci_prob) / post._design.width(view.ci_prob)
+        answers, remark = (
+            [row, row["mean"] + ratio[view.k] * (row - row["mean"])],
+            "by a normal approximation",
+        )
+    elif (still := post.without_drift()) is post.latest:
+        return Section(title, [f"{meaning} This answer assumes one, so the two are the same."])
+    else:
+        answers = [row, replace(view, post=still).summary.iloc[view.k]]
+    labels = Value("This report", "allows for other change"), Value("Pure prior shift", remark)
+    top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
+    columns = ["Answer", "", "Prevalence"]
+    rows: list[list[Any]] = [
+        [label, strip(row, top), estimate(row)] for label, row in zip(labels, answers, strict=True)
+    ]
+    if decision and len(view.prevalence) <= FEW_CLASSES:
+        columns.append("Saving a row")
+        for cells, found in zip(rows, (decision, decision.under(still)), strict=True):
+            cells.append(found.cost(found.comparison.loc[decision.baseline], "saving"))
+    return Section(title, [meaning, Grid(columns, rows, f"For {view.name}, with {view.interval_name}s.")])
+
+
+def next_steps(view: Outlook) -> Section | None:
+    post, summary, row = view.post, view.post.problem.summary, view.summary.iloc[view.k]
+    if summary is None:
+        return None
+    steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
+    if labels := view.labels:
+        steps[f"Label {count(labels, 'more source row')}"] = {"source_labels": labels}
+    if audits := min(AUDITS, summary.rows - summary.audits):
+        steps[f"Label {count(audits, 'random target row')}"] = {"audits": audits}
+    width, ratios = row.upper - row.lower, {}
+    for step, more in steps.items():
+        forecast = post.forecast(**more, ci_prob=view.ci_prob).iloc[view.k]
+        ratios[step] = min(forecast.forecast / max(forecast.width, 1e-300), 1)
+    rows: list[list[Any]] = [
+        [step, Strip(ratio, 0, ratio), points(ratio * width), f"{1 - ratio:.0%}"]
+        for step, ratio in sorted(ratios.items(), key=lambda pair: pair[1])
+    ]
+    causes = post.uncertainty(ci_prob=view.ci_prob).iloc[view.k]
+    source, target, moved = causes / causes.sum()
+    text = (
+        f"The interval for {view.name} is {points(width)} wide. Of that doubt, {source:.0%} comes from "
+        f"limited source labels, {target:.0%} from limited target rows and {moved:.0%} from possible drift."
+    )
+    grid = Grid(
+        ["Step", "", "Expected width", "Narrower by"], rows, "The step that narrows it most comes first."
+    )
+    return Section("What to collect next", [text, grid])
+
+
+def strata(view: Outlook, plots: Gallery) -> Section:
+    found, table = view.post._need_strata(), view.strata.drop(columns="source")
+    table = table if found.ordered else table.sort_values("mean", ascending=False, kind="stable")
+    first = found.column or ("Period" if found.ordered else "Stratum")
+    blocks: list[Block] = [plots]
+    if len(table) <= MOST_STRATA:
+        blocks.append(shares_grid(view, table, first))
+    else:
+        ends = table[-10:] if found.ordered else pd.concat([table[:5], table[-5:]])
+        which = "The last 10" if found.ordered else "The 5 highest and the 5 lowest"
+        blocks.append(shares_grid(view, ends, first, note=f"{which} of {len(table):,}."))
+        shown = "all" if len(table) <= MOST_FOLDED else "the first"
+        rest = table[:MOST_FOLDED]
+        blocks.append(shares_grid(view, rest, first, brief=True, folded=f"Show {shown} {len(rest):,}"))
+    return Section(f"Prevalence of {view.name} in each {'period' if found.ordered else 'stratum'}", blocks)
+
+
+def record(view: Outlook, found: pd.DataFrame, plots: Gallery) -> Section:
+    """`found` is the track record."""
+    timed = view.post.problem.source.calendar is not None
+    held, unit = found.truth.between(found.lower, found.upper), "period" if timed else "group"
+    text = (
+        f"Each of {count(len(found), unit)} was estimated without its own labels, from "
+        f"{'those before it' if timed else 'the others'}. The {view.interval_name} held the truth "
+        f"in {held.sum()}."
+    )
+    columns: list[str | Value] = [unit.capitalize(), "Truth", Value("Estimate", view.interval_name), "Held"]
+    rows: list[list[Any]] = [
+        [plain(name), percent(row.truth), estimate(row), "yes" if ok else "no"]
+        for (name, row), ok in zip(found.iterrows(), held, strict=True)
+    ]
+    if "cost_adapted" in found:
+        adapted, unadapted = view.money(found.cost_adapted.mean(), found.cost_unadapted.mean())
+        text += f" Adapting would really have cost {adapted} a row, and not adapting {unadapted}."
+        columns += ["Cost, adapted", "Cost, unadapted"]
+        for cells, pair in zip(rows, found[["cost_adapted", "cost_unadapted"]].to_numpy(), strict=True):
+            cells += view.money(*pair)
+    note = "This uses the source's held-out scores; a backtest also fits the model anew each time."
+    return Section("Track record", [text, plots, Grid(columns, rows, note, f"Show each {unit}")])
+
+
+def card_without_costs(view: Outlook) -> Section:
+    """What adapting does for plain accuracy, and with two classes what some common costs would advise."""
+    ask = "No costs were given. With them, this report advises an action and says what it saves."
+    if view.is_test:
+        table = curves.calibration(view, view.post)
+        sides = (f"A case looks like {view.name}", table.iloc[-1]), ("It does not", table.iloc[0])
+        grid = Grid(
+            ["By its result", Value("Chance that it truly is", view.interval_name)],
+            [[side, estimate(row)] for side, row in sides],
+            ask,
+        )
+        return Section("What one result means", [grid])
+    even = Decision.even(view)
+    risk = even.comparison.risk
+    text = (
+        f"Giving each row its likeliest class gets about {percent(risk['adapted'])} wrong after correction, "
+        f"against {percent(risk['unadapted'])} before."
+    )
+    if len(view.prevalence) > 2:
+        return Section(
+            "What to do", [text, replace(even.actions(), columns=["Likeliest class", ""], note=ask)]
+        )
+    rows: list[list[Any]] = []
+    for words, ratio in {"¼ of a false alarm": 0.25, "1 false alarm": 1, "4 false alarms": 4}.items():
+        case = Decision(even.view, _costs(ratio))
+        rows.append([words, f"{level(1 / (1 + ratio))} chance", case.many(case.workload[0][1])])
+    columns = [f"If missing {view.name} costs", "act from", "that is, on"]
+    return Section("What to do", [text, Grid(columns, rows, ask)])
+
+
+def _costs(ratio: float) -> Costs:
+    """A miss costs that many false alarms."""
+    return Costs.binary(false_positive=1, false_negative=ratio)

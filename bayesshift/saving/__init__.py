@@ -1,0 +1,1 @@
+"""Saved files, of this format and of earlier ones."""
