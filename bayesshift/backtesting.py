@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.decisions.intervals import CI_PROB, check_interval
-from bayesshift.decisions.pricing import Pricing
+from bayesshift.decisions.rule import Rule
 from bayesshift.errors import InputError
 from bayesshift.estimation import estimate
 from bayesshift.formulas.correction import reweight
@@ -106,5 +106,5 @@ def _judged(post: Posterior, target: Table, labels: np.ndarray, costs: Any, ci_p
     log_ratio = post.evidence.log_ratio(post.evidence.scores(post.evidence.read(target, frame)))
     p = {"adapted": post.predict_proba(target), "unadapted": reweight(log_ratio, source.unadapted)}
     return row | realised_costs(
-        p, Pricing.of(costs, post.classes, source.positive).table(target, frame), y, weights
+        p, Rule.of(costs, post.classes, source.positive).table(target, frame), y, weights
     )

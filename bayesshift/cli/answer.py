@@ -10,6 +10,7 @@ import pandas as pd
 from bayesshift import __version__
 from bayesshift.cli.options import given
 from bayesshift.cli.wording import as_flags
+from bayesshift.decisions.shares import strata_of
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.io.names import match_class
@@ -20,7 +21,7 @@ from bayesshift.report.outlook import Outlook
 
 def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Namespace) -> dict[str, Any]:
     """Every key is always present, and is None where it does not apply. `rules` are options of `compare`."""
-    ci, summary, strata = given(args, "ci_prob", "ci_kind"), post.problem.summary, post._strata
+    ci, summary, strata = given(args, "ci_prob", "ci_kind"), post.problem.summary, strata_of(post.problem)
     k = post.problem.source.positive if args.positive is None else match_class(args.positive, post.classes)
     view = Outlook(post, args.positive, **ci)
     return {

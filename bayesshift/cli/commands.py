@@ -22,6 +22,7 @@ from bayesshift.cli.options import (
     read_population,
 )
 from bayesshift.cli.wording import as_flags, printable
+from bayesshift.decisions.shares import strata_of
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.io.names import has_columns, name_key
@@ -191,7 +192,7 @@ def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Na
             args.report, costs=costs, **given(args, "positive", "positive_name", "currency"), **rules, **ci
         )
     if args.chart is not None:
-        strata, plots = post._strata, post.plot
+        strata, plots = strata_of(post.problem), post.plot
         plot = plots.prevalence if strata is None else plots.time if strata.ordered else plots.forest
         with atomic(args.chart) as temporary:
             plot(**given(args, "positive", "ci_prob")).savefig(

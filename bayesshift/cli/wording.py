@@ -19,7 +19,6 @@ _PHRASES = {
     "Costs.binary needs": "--false-positive needs",
     "In Costs.binary": "In the costs ",
     "Costs(matrix)": "--costs FILE",
-    "adapt with by= first": "give --by when you estimate it",
     "as X=": "as TARGET",
     ", or two dicts of them by region": "",
     ", or a scipy.stats beta on 0 to 1": "",

@@ -1,6 +1,7 @@
 """Credible intervals, as ArviZ computes and names them."""
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.errors import InputError
 
@@ -22,6 +23,12 @@ def interval(draws: np.ndarray, ci_prob: float = CI_PROB, ci_kind: str = "eti") 
     if len(draws) == 1:
         return np.stack([draws[0], draws[0]], -1)
     return getattr(array_stats, ci_kind)(np.moveaxis(draws, 0, -1), ci_prob)
+
+
+def band(draws: np.ndarray, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
+    """The mean, lower and upper end of each column of draws (S, F)."""
+    lower, upper = interval(draws, ci_prob, ci_kind).T
+    return pd.DataFrame({"mean": draws.mean(0), "lower": lower, "upper": upper})
 
 
 def row_interval(p: np.ndarray, ci_prob: float, ci_kind: str) -> np.ndarray:

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesshift.errors import InputError
+from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
 
 SOURCES = ("source labels", "target rows", "drift")
@@ -15,6 +17,18 @@ def width_shares(design: Design, ci_prob: float) -> np.ndarray:
     known = replace(still, source=np.full(len(design.share), np.inf))
     target, no_drift, whole = (d.width(ci_prob) ** 2 for d in (known, still, design))
     return np.maximum(np.column_stack([no_drift - target, target, whole - no_drift]) / whole[:, None], 0)
+
+
+def check_plan(problem: Problem, source_labels: int, target_rows: int, audits: int) -> None:
+    more = source_labels, target_rows, audits
+    if not (all(isinstance(n, int | np.integer) and n >= 0 for n in more) and any(more)):
+        raise InputError(
+            "Give source_labels=, target_rows= or audits= as whole numbers, one at least above 0."
+        )
+    if source_labels and not np.isfinite(problem.classes.size).any():
+        raise InputError(
+            "The classes are known exactly here, so labels add nothing; leave out source_labels=."
+        )
 
 
 def width_ratio(

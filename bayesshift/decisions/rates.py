@@ -6,7 +6,8 @@ Bayesian bootstrap of each class's rows is tilted linearly to that draw's class 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
@@ -18,6 +19,9 @@ from bayesshift.problem.draws import Draws, dirichlet
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.source import Source
 
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
+
 BLOCKS = 200  # rows are pooled into this many, so that work does not grow as draws times rows
 BANDS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99])
 UNSEEN = 0.5  # the weight of a row like the other classes', for errors not yet seen
@@ -26,140 +30,118 @@ type Values = Callable[[int, np.ndarray], np.ndarray]  # (class, rows) -> (len(r
 
 
 @dataclass(frozen=True)
-class ModelRates:
-    """Classes in closed form: cells with log ratios (B, K), and their chances (S or 1, K, B)."""
+class Rates:
+    """B rows that stand for the target's classes."""
 
-    log_ratio: np.ndarray
-    mass: np.ndarray
-    n_draws: int
-
-    def weights(self) -> np.ndarray:
-        """The share (K, B) of each class that each row of `log_ratio` stands for."""
-        return self.mass.mean(0)
-
-    def means(self, values: Values) -> np.ndarray:
-        cells = np.arange(len(self.log_ratio))
-        means = np.stack([self.mass[:, k] @ values(k, cells) for k in range(self.mass.shape[1])], 1)
-        return means[np.arange(self.n_draws) * len(means) // self.n_draws]
+    log_ratio: np.ndarray  # (B, K)
+    weights: np.ndarray  # (K, B): the share of each class that each row stands for
+    means: Callable[[Values], np.ndarray]  # draws (S, K, F) of each class's mean of some values of the rows
 
 
-@dataclass(frozen=True)
-class SourceRates:
-    """Classes as the source's out-of-sample rows show them."""
-
-    problem: Problem
-    draws: Draws
-    calibrated: bool = (
-        False  # centre each class on all rows' probabilities, as the advice is, not on its labels
-    )
-
-    @property
-    def log_ratio(self) -> np.ndarray:
-        return self.problem.source.log_ratio
-
-    def weights(self) -> np.ndarray:
-        labels = self.problem.source.labels
-        return (labels.y == np.arange(self.problem.n_classes)[:, None]) * labels.within
-
-    def means(self, values: Values) -> np.ndarray:
-        """Draws (S, K, F)."""
-        return np.stack([self._class_mean(k, values) for k in range(self.problem.n_classes)], 1)
-
-    @cached_property
-    def _everyone(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows that stand for the whole source, their masses and their probabilities."""
-        source = self.problem.source
-        rows, mass = representatives(
-            source.log_ratio, source.labels.weights / source.labels.weights.sum(), 4_000
-        )
-        return rows, mass, reweight(source.log_ratio[rows], source.labels.share)
-
-    def _class_mean(self, k: int, values: Values) -> np.ndarray:
-        labels, classes, draws = self.problem.source.labels, self.problem.classes, self.draws
-        rng = np.random.default_rng([draws.seed, 2, k])
-        rows = rng.permutation(labels.members[k])
-        others = np.concatenate(
-            [own[:: -(-len(own) // 100)] for j, own in enumerate(labels.members) if j != k]
-        )
-        own, unseen = (np.hstack([classes.values[r], values(k, r)]) for r in (rows, others))
-        weight, size, d = labels.within[rows], min(labels.size[k], 1e12), classes.values.shape[1]
-
-        starts = np.unique(np.linspace(0, len(rows), BLOCKS, endpoint=False).astype(int))
-        mass = np.add.reduceat(weight, starts) + 1e-300
-        share = np.append(weight * size, UNSEEN) / (size + UNSEEN)
-        cells = np.vstack([own, unseen.mean(0)])
-        gaps = cells - share @ cells
-        # A block's mean varies less than its rows do, so it counts as one row and not as all of them.
-        pooled = mass @ mass / (weight @ weight)
-        blocks = np.vstack(
-            [np.add.reduceat(gaps[:-1] * weight[:, None], starts) / mass[:, None], gaps[-1] / pooled]
-        )
-        alpha = np.append(mass * size / pooled, UNSEEN)
-        noise = dirichlet(np.broadcast_to(alpha, (len(draws), len(alpha))), rng) @ blocks
-
-        products = (gaps[:, :d].T * share) @ gaps
-        # The ridge stops the tilt along directions of h in which this class's rows hardly vary.
-        slope = np.linalg.solve(products[:, :d] + 0.02 * classes.covariance[k], products[:, d:])
-        # Drift moves a class in ways that h does not see, too.
-        rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
-        # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
-        mean = np.average(cells[:, d:], 0, np.append(weight * size, 2 / self.problem.n_classes))
-        if self.calibrated:
-            some, mass, p = self._everyone
-            mean = np.average(values(k, some), 0, mass * p[:, k] + 1e-300)
-        mean = mean + (draws.evidence_mean[:, k] - (classes.mean - classes.pull)[k]) @ slope + rest
-        seen = np.vstack([own[:, d:], unseen[:, d:]])
-        return np.clip(mean, seen.min(0), seen.max(0))
+def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
+    """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
+    model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
+    if model is None:
+        still = _source_rates(problem, draws, problem.shift is not None and _is_calibrated(problem.source))
+    else:
+        still = Rates(model[0], model[1].mean(0), partial(_model_means, model[1], len(draws)))
+    if not (real := odds.real.mean()):
+        return still
+    weights = np.hstack([(1 - real) * still.weights, real * odds.weights()])
+    log_ratio = np.vstack([still.log_ratio, odds.log_ratio])
+    return Rates(log_ratio, weights, partial(_shifted_means, still, odds, draws.seed))
 
 
-@dataclass(frozen=True)
-class ShiftedRates:
-    """In draws of a real shift, classes as the target's rows and their corrected probabilities show them."""
-
-    still: ModelRates | SourceRates  # for the other draws; its rows come first
-    odds: Odds
-    seed: int
-
-    @property
-    def log_ratio(self) -> np.ndarray:
-        return np.vstack([self.still.log_ratio, self.odds.log_ratio])
-
-    def weights(self) -> np.ndarray:
-        real = self.odds.real.mean()
-        return np.hstack([(1 - real) * self.still.weights(), real * self.odds.weights()])
-
-    def means(self, values: Values) -> np.ndarray:
-        rows = len(self.still.log_ratio) + np.arange(len(self.odds.log_ratio))
-        shifted = self.odds.class_means(
-            [values(k, rows) for k in range(self.odds.odds.shape[1])], np.random.default_rng([self.seed, 7])
-        )
-        if self.odds.real.all():
-            return shifted
-        means = self.still.means(values)
-        means[self.odds.real] = shifted
-        return means
-
-
-type Rates = ModelRates | SourceRates | ShiftedRates
+def rates_for(post: "Posterior", table: np.ndarray) -> Rates:
+    """The rates under these costs. Those that differ by row are known for the source's rows alone."""
+    return _source_rates(post.problem, post.draws, False) if table.ndim == 3 else post._rates
 
 
 def priced(rates: Rates, table: np.ndarray) -> np.ndarray:
     """Costs by row, in which one that stands in for another class's unseen row has that class's mean."""
     if table.ndim == 2:
         return table
-    weights = rates.weights().T
+    weights = rates.weights.T
     return np.where(weights[..., None] > 0, table, np.einsum("nk,nka->ka", weights, table))
 
 
-def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
-    """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
-    model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
-    still: Rates
-    if model is None:
-        still = SourceRates(problem, draws, problem.shift is not None and _is_calibrated(problem.source))
-    else:
-        still = ModelRates(*model, len(draws))
-    return ShiftedRates(still, odds, draws.seed) if odds.real.any() else still
+def against_rest(means: np.ndarray, prevalence: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """From class means (S, K, F), the means (S, F) in class k and among all other rows."""
+    others = np.delete(prevalence, k, 1) + 1e-300
+    return means[:, k], np.einsum("sk,skf->sf", others / others.sum(1, keepdims=True), np.delete(means, k, 1))
+
+
+def _model_means(mass: np.ndarray, n_draws: int, values: Values) -> np.ndarray:
+    """Classes in closed form, as the chances (S or 1, K, B) of cells."""
+    means = np.stack([mass[:, k] @ values(k, np.arange(mass.shape[2])) for k in range(mass.shape[1])], 1)
+    return means[np.arange(n_draws) * len(means) // n_draws]
+
+
+def _shifted_means(still: Rates, odds: Odds, seed: int, values: Values) -> np.ndarray:
+    """In draws of a real shift, classes as the target's rows and their corrected probabilities show them."""
+    rows = len(still.log_ratio) + np.arange(len(odds.log_ratio))
+    own = [values(k, rows) for k in range(len(still.weights))]
+    shifted = odds.class_means(own, np.random.default_rng([seed, 7]))
+    if odds.real.all():
+        return shifted
+    means = still.means(values)
+    means[odds.real] = shifted
+    return means
+
+
+def _source_rates(problem: Problem, draws: Draws, calibrated: bool) -> Rates:
+    """Classes as the source's out-of-sample rows show them.
+
+    If `calibrated`, each is centred on all rows' probabilities, as the advice is, and not on its labels.
+    """
+    labels, log_ratio, everyone = problem.source.labels, problem.source.log_ratio, None
+    if calibrated:
+        rows, mass = representatives(log_ratio, labels.weights / labels.weights.sum(), 4_000)
+        everyone = rows, mass, reweight(log_ratio[rows], labels.share)
+
+    def means(values: Values) -> np.ndarray:
+        return np.stack(
+            [_class_mean(problem, draws, k, values, everyone) for k in range(problem.n_classes)], 1
+        )
+
+    return Rates(log_ratio, (labels.y == np.arange(problem.n_classes)[:, None]) * labels.within, means)
+
+
+def _class_mean(problem: Problem, draws: Draws, k: int, values: Values, everyone: tuple | None) -> np.ndarray:
+    """Draws (S, F). `everyone` has rows that stand for the whole source, their masses and probabilities."""
+    labels, classes = problem.source.labels, problem.classes
+    rng = np.random.default_rng([draws.seed, 2, k])
+    rows = rng.permutation(labels.members[k])
+    others = np.concatenate([own[:: -(-len(own) // 100)] for j, own in enumerate(labels.members) if j != k])
+    own, unseen = (np.hstack([classes.values[r], values(k, r)]) for r in (rows, others))
+    weight, size, d = labels.within[rows], min(labels.size[k], 1e12), classes.values.shape[1]
+
+    starts = np.unique(np.linspace(0, len(rows), BLOCKS, endpoint=False).astype(int))
+    mass = np.add.reduceat(weight, starts) + 1e-300
+    share = np.append(weight * size, UNSEEN) / (size + UNSEEN)
+    cells = np.vstack([own, unseen.mean(0)])
+    gaps = cells - share @ cells
+    # A block's mean varies less than its rows do, so it counts as one row and not as all of them.
+    pooled = mass @ mass / (weight @ weight)
+    blocks = np.vstack(
+        [np.add.reduceat(gaps[:-1] * weight[:, None], starts) / mass[:, None], gaps[-1] / pooled]
+    )
+    alpha = np.append(mass * size / pooled, UNSEEN)
+    noise = dirichlet(np.broadcast_to(alpha, (len(draws), len(alpha))), rng) @ blocks
+
+    products = (gaps[:, :d].T * share) @ gaps
+    # The ridge stops the tilt along directions of h in which this class's rows hardly vary.
+    slope = np.linalg.solve(products[:, :d] + 0.02 * classes.covariance[k], products[:, d:])
+    # Drift moves a class in ways that h does not see, too.
+    rest = (noise[:, d:] - noise[:, :d] @ slope) * np.sqrt(1 + size * draws.drift**2)[:, None]
+    # Every class's unseen row adds to the spread, but a bias from each of many classes would add up.
+    mean = np.average(cells[:, d:], 0, np.append(weight * size, 2 / problem.n_classes))
+    if everyone:
+        some, mass, p = everyone
+        mean = np.average(values(k, some), 0, mass * p[:, k] + 1e-300)
+    mean = mean + (draws.evidence_mean[:, k] - (classes.mean - classes.pull)[k]) @ slope + rest
+    seen = np.vstack([own[:, d:], unseen[:, d:]])
+    return np.clip(mean, seen.min(0), seen.max(0))
 
 
 def _is_calibrated(source: Source) -> bool:

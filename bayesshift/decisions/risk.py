@@ -1,73 +1,33 @@
-"""The expected cost a row of each policy, in every draw.
-
-Each policy is one fixed rule. Choosing again in each draw would be an oracle, and understate the risk.
-"""
+"""The expected cost a row of each policy, in every draw: Σ_k π_k · (the mean cost in class k)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from bayesshift.decisions.performance import against_rest
-from bayesshift.decisions.policies import Choice, Rules, price
-from bayesshift.decisions.pricing import Pricing
-from bayesshift.decisions.rates import Rates, priced
-from bayesshift.decisions.rows import Corrector
+from bayesshift.decisions.intervals import interval
+from bayesshift.decisions.policies import choices, own_cut, policy_costs
+from bayesshift.decisions.rates import against_rest, priced, rates_for
+from bayesshift.decisions.row_costs import are_like_target, sample, source_costs
+from bayesshift.decisions.row_risk import row_risk
+from bayesshift.decisions.rule import Rule
+from bayesshift.errors import InputError
+from bayesshift.io.tables import open_table
 
-
-@dataclass(frozen=True)
-class Crowd:
-    """Rows that stand for the target, which decide who gets a place under a capacity."""
-
-    choices: dict[str, Choice]
-    weights: np.ndarray  # sums to the number of rows in the target
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What each of P policies does with each of n rows."""
-
-    policies: list[str]
-    table: np.ndarray  # (K, A) or (n, K, A)
-    steps: list[
-        tuple[np.ndarray, np.ndarray, np.ndarray]
-    ]  # the action, the chance of keeping it, the fallback
-
-    @classmethod
-    def of(
-        cls, pricing: Pricing, table: np.ndarray, choices: dict[str, Choice], crowd: Crowd | None
-    ) -> "Plan":
-        n, capacity = len(choices["adapted"].action), pricing.capacity
-        steps: list[Any] = []
-        for name, choice in choices.items():
-            if capacity is None or crowd is None:
-                steps.append((choice.action, np.ones(n), choice.action))
-            else:
-                bar = price(capacity.gain(crowd.choices[name].loss)[0], crowd.weights, capacity.rows)
-                steps.append((choice.action, *choice.limited(capacity, bar)))
-        for action in range(len(pricing.actions)):
-            keeps, fallback = 1.0, np.array(action)
-            if capacity is not None and crowd is not None and action == capacity.action:
-                keeps, fallback = min(capacity.rows / crowd.weights.sum(), 1), np.array(int(action == 0))
-            steps.append(tuple(np.broadcast_to(part, n) for part in (action, keeps, fallback)))
-        return cls([*choices, *pricing.constant_policies], table, steps)
-
-    def cost(self, k: int, rows: np.ndarray) -> np.ndarray:
-        """The cost (len(rows), P) under each policy, were these rows of class k."""
-        own = np.broadcast_to(self.table, (len(self.steps[0][0]), *self.table.shape[-2:]))[:, k]
-        return np.column_stack(
-            [
-                keeps[rows] * own[rows, action[rows]] + (1 - keeps[rows]) * own[rows, other[rows]]
-                for action, keeps, other in self.steps
-            ]
-        )
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
 
 
 @dataclass(frozen=True)
 class Risk:
     policies: list[str]
-    total: np.ndarray  # (S, P)
     by_class: np.ndarray  # (S, K, P): the mean cost of a row of each class
+    prevalence: np.ndarray  # (S, K)
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.einsum("sk,skp->sp", self.prevalence, self.by_class)
 
     def break_even(self, prevalence: np.ndarray, k: int) -> np.ndarray:
         """Class k's prevalence (P,) at which each policy is expected to cost what the adapted rule does.
@@ -81,23 +41,55 @@ class Risk:
         )
 
 
-def class_risk(
-    rates: Rates,
-    corrector: Corrector,
-    rules: Rules,
-    pricing: Pricing,
-    table: np.ndarray,
-    prevalence: np.ndarray,
-    sample: tuple[np.ndarray, np.ndarray] | None,
-) -> Risk:
-    """Σ_k π_k · (the mean cost in class k). `sample` holds log ratios and row counts for the target."""
-    choices = rules.choices(corrector.plug_in(rates.log_ratio), rates.log_ratio, table)
-    crowd = None
-    if pricing.capacity is not None and sample is not None:
+def risk(post: "Posterior", rule: Rule, threshold: float | None, X: Any) -> Risk:
+    """From the source's rows if they have the costs; else, or if X is a chosen part, from the target's."""
+    cut, summary, evidence = own_cut(post, rule, threshold), post.problem.summary, post.evidence
+    crowd, counts = (summary.log_ratio, summary.weights * summary.rows) if summary else (None, None)
+    if X is not None:
+        X = open_table(X)
+        given = sample(post, X, evidence.columns(X), lambda rows: evidence.held_out(evidence.read(X, rows)))
+        if not are_like_target(post, *given):
+            return Risk(*row_risk(post, rule, cut, X, chosen=True))
+        crowd, counts = (summary.log_ratio, summary.weights * given[1].sum()) if summary else given
+    if (table := source_costs(post, rule, X)) is None:
+        if not rule.found_in(rows := X or post.inputs.target):
+            raise InputError(
+                "These costs differ by row and are not the source's; give the rows that they describe as X=."
+            )
+        return Risk(*row_risk(post, rule, cut, rows, chosen=False))
+
+    rates, prevalence = rates_for(post, table), post.draws.prevalence
+    own = rivals = choices(post, rule, cut, rates.log_ratio, table)
+    if rule.limited is not None:
+        if crowd is None or counts is None:
+            raise InputError("A capacity needs the target's rows; give them as X=.")
         if table.ndim == 2:
-            crowd = Crowd(rules.choices(corrector.plug_in(sample[0]), sample[0], table), sample[1])
-        else:
-            crowd = Crowd(choices, prevalence.mean(0) @ rates.weights() * sample[1].sum())
-    plan = Plan.of(pricing, priced(rates, table), choices, crowd)
-    by_class = rates.means(plan.cost)
-    return Risk(plan.policies, np.einsum("sk,skp->sp", prevalence, by_class), by_class)
+            rivals = choices(post, rule, cut, crowd, table)
+        else:  # only the source's rows have costs
+            counts = prevalence.mean(0) @ rates.weights * counts.sum()
+    policies, cost = policy_costs(rule, priced(rates, table), own, rivals, counts)
+    return Risk(policies, rates.means(cost), prevalence)
+
+
+def comparison(found: Risk, ci_prob: float, ci_kind: str) -> pd.DataFrame:
+    """Each policy's risk, and what the adapted rule saves against it."""
+    total = found.total
+    saving = total - total[:, :1]
+    columns: dict[str, np.ndarray] = {}
+    for name, draws in {"risk": total, "saving": saving}.items():
+        lower, upper = interval(draws, ci_prob, ci_kind).T
+        columns |= {name: draws.mean(0), f"{name}_lower": lower, f"{name}_upper": upper}
+    columns["chance_saving"] = (saving > 1e-12 * np.abs(total).max()).mean(0)
+    return pd.DataFrame(columns, pd.Index(found.policies, name="policy"))
+
+
+def workload(post: "Posterior", rule: Rule, table: np.ndarray) -> np.ndarray:
+    """The share (A,) of the target that the adapted rule gives each action, without reading its rows."""
+    summary, prevalence = post.problem.summary, post.draws.prevalence.mean(0)
+    if summary and table.ndim == 2:
+        log_ratio, weights = summary.log_ratio, summary.weights
+    else:
+        rates = rates_for(post, table)
+        log_ratio, weights = rates.log_ratio, prevalence @ rates.weights
+    choice = choices(post, rule, None, log_ratio, table)["adapted"]
+    return weights @ rule.chances(choice, choice, weights * summary.rows if summary else None)

@@ -1,32 +1,35 @@
 """Costs that differ by row. Only the source shows which class a cost falls on, so it comes first."""
 
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayesshift.decisions.outline import filled_in
-from bayesshift.decisions.pricing import Pricing
+from bayesshift.decisions.rule import Rule
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import reweight
-from bayesshift.formulas.costs import for_rows, row_indexes
+from bayesshift.formulas.costs import for_rows, has_values, row_indexes
 from bayesshift.io.names import find_column, has_columns, name_key
 from bayesshift.io.tables import Table, numbers
-from bayesshift.posterior.base import PrevalencePosterior
 from bayesshift.posterior.inputs import feature_costs
 from bayesshift.problem.target import read_weights
+
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
 
 PLAIN = 3.5  # standard errors
 SAMPLE_ROWS = 20_000  # of each chunk
 
 
-def source_costs(post: PrevalencePosterior, pricing: Pricing, X: Table | None) -> np.ndarray | None:
+def source_costs(post: "Posterior", rule: Rule, X: Table | None) -> np.ndarray | None:
     """The costs (K, A), or (n, K, A) for the source's rows; None if they are known only for the target's."""
-    costs, inputs, source = pricing.costs, post.inputs, post.problem.source
+    costs, inputs, source = rule.costs, post.inputs, post.problem.source
     if not costs.per_row:
-        return pricing.table()
+        return rule.table()
     had = inputs.columns is None or {*map(name_key, costs.columns)} <= {*inputs.columns}
-    if not had or (pricing.has_values and (X is not None or not _are_the_sources(post, pricing))):
+    if not had or (has_values(costs) and (X is not None or not _are_the_sources(post, rule))):
         return None
     features, rows = {*map(name_key, feature_costs(post.evidence))}, inputs.rows
 
@@ -37,17 +40,17 @@ def source_costs(post: PrevalencePosterior, pricing: Pricing, X: Table | None) -
         values = inputs.values(name)
         return repriced(post, name, values if rows is None else values[rows], X or inputs.target)
 
-    costs = for_rows(costs, inputs.index, rows) if pricing.has_values else costs
-    return costs.table(post.classes, pricing.positive, {name: column(name) for name in costs.columns})
+    costs = for_rows(costs, inputs.index, rows) if has_values(costs) else costs
+    return costs.table(post.classes, rule.positive, {name: column(name) for name in costs.columns})
 
 
-def _are_the_sources(post: PrevalencePosterior, pricing: Pricing) -> bool:
+def _are_the_sources(post: "Posterior", rule: Rule) -> bool:
     """Whether costs that were given as one value a row are for the source's rows."""
-    inputs, summary, indexes = post.inputs, post.problem.summary, row_indexes(pricing.costs)
+    inputs, summary, indexes = post.inputs, post.problem.summary, row_indexes(rule.costs)
 
     def fit(rows: pd.Index | int) -> bool:
         try:
-            return bool(for_rows(pricing.costs, rows))
+            return bool(for_rows(rule.costs, rows))
         except InputError:
             return False
 
@@ -70,9 +73,7 @@ def _are_the_sources(post: PrevalencePosterior, pricing: Pricing) -> bool:
     return True
 
 
-def repriced(
-    post: PrevalencePosterior, name: Hashable, values: np.ndarray, table: Table | None
-) -> np.ndarray:
+def repriced(post: "Posterior", name: Hashable, values: np.ndarray, table: Table | None) -> np.ndarray:
     """The source's `values`; or if prices in `table` have plainly changed, those, in the same order."""
     if table is None or not has_columns(table, [name]):
         return values
@@ -96,7 +97,7 @@ def repriced(
     return (np.diff(np.interp(edges, ranks, spent)) / np.diff(edges))[level]
 
 
-def are_like_target(post: PrevalencePosterior, log_ratio: np.ndarray, weights: np.ndarray) -> bool:
+def are_like_target(post: "Posterior", log_ratio: np.ndarray, weights: np.ndarray) -> bool:
     """Whether rows score as the target does, and so are not some chosen part of it."""
     summary, share = post.problem.summary, 0.9 * post.draws.prevalence.mean(0) + 0.1 / len(post.classes)
     if summary is None:
@@ -107,7 +108,7 @@ def are_like_target(post: PrevalencePosterior, log_ratio: np.ndarray, weights: n
 
 
 def sample(
-    post: PrevalencePosterior, table: Table, columns: list, read: Callable[[pd.DataFrame], np.ndarray]
+    post: "Posterior", table: Table, columns: list, read: Callable[[pd.DataFrame], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """`read` of an even sample of each chunk, and the rows' weights, which add up to their number."""
     column = weights_column(post, table)
@@ -124,7 +125,7 @@ def sample(
     return values, weights / max(weights.sum(), 1e-300) * rows
 
 
-def weights_column(post: PrevalencePosterior, table: Table) -> Hashable:
+def weights_column(post: "Posterior", table: Table) -> Hashable:
     name = post.inputs.weights
     return find_column(table, name) if name is not None and has_columns(table, [name]) else None
 
@@ -135,7 +136,7 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return weights @ values, weights**2 @ (values - weights @ values) ** 2
 
 
-def _source_mixture(post: PrevalencePosterior, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _source_mixture(post: "Posterior", values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same that the source's rows predict for the target."""
     labels, prevalence = post.problem.source.labels, post.draws.prevalence
     means, covariances = labels.moments(values)

@@ -62,6 +62,10 @@ class Corrector:
     def plug_in(self, log_ratio: np.ndarray) -> np.ndarray:
         return plug_in(log_ratio, self.prevalence, self.slope)
 
+    def chance(self, log_ratio: float, k: int) -> float:
+        """With two classes, the mean probability of class k at this log ratio in its favour."""
+        return float(self.plug_in(np.where(np.arange(2) == k, log_ratio, 0.0)[None])[0, k])
+
 
 def plug_in(log_ratio: np.ndarray, odds: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Mean probabilities (n, K) of rows whose log ratios are taken as known, such as the source's."""

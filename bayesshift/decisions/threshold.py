@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from bayesshift.decisions.pricing import Pricing
 from bayesshift.decisions.rows import Corrector
+from bayesshift.decisions.rule import Rule
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence
 from bayesshift.problem.source import Source
@@ -26,15 +26,15 @@ def boundary(chance: Callable[[float], float], cut: float) -> float:
     )
 
 
-def threshold(evidence: Evidence, corrector: Corrector, source: Source, pricing: Pricing) -> float:
-    k, cut = pricing.positive, pricing.cut
+def threshold(evidence: Evidence, corrector: Corrector, source: Source, rule: Rule) -> float:
+    k, cut = rule.positive, rule.cut
     if k is None or cut is None or len(source.classes) > 2:
         raise InputError(
             "One threshold needs two classes, a positive one, and costs that are the same for every row and "
             "make each mistake cost something; otherwise use decide."
         )
     if evidence.row_at(0.5, k) is None:
-        found = boundary(lambda x: corrector.plug_in(np.where(np.arange(2) == k, x, 0.0)[None])[0, k], cut)
+        found = boundary(lambda x: corrector.chance(x, k), cut)
         return np.inf if found == FARTHEST else float(expit(found + logit(source.unadapted[k])))
 
     try:

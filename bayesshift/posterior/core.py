@@ -1,27 +1,37 @@
 """The posterior that every model returns."""
 
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesshift.checks.check import NOTES
-from bayesshift.decisions.intervals import CI_PROB, interval
+from bayesshift import __version__
+from bayesshift.checks.check import Check
+from bayesshift.checks.standard import standard_checks
+from bayesshift.decisions import planning, shares
+from bayesshift.decisions.intervals import CI_PROB, band, check_interval, interval
+from bayesshift.decisions.odds import Odds
 from bayesshift.decisions.performance import METRICS, performance
-from bayesshift.decisions.policies import Rules
-from bayesshift.decisions.pricing import Pricing
-from bayesshift.decisions.rates import Rates, SourceRates, class_rates
-from bayesshift.decisions.risk import Risk, class_risk
-from bayesshift.decisions.row_costs import are_like_target, repriced, sample, source_costs, weights_column
-from bayesshift.decisions.row_risk import PricedRows, row_risk
+from bayesshift.decisions.predictions import decisions, open_rows, predict, write_rows
+from bayesshift.decisions.rates import Rates, class_rates
+from bayesshift.decisions.risk import comparison, risk
+from bayesshift.decisions.row_costs import repriced
+from bayesshift.decisions.rows import Corrector
+from bayesshift.decisions.rule import Rule
 from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
-from bayesshift.io.tables import Table, open_table
-from bayesshift.posterior.predictions import RowPosterior
-from bayesshift.problem.draws import Variable
-from bayesshift.problem.target import read_weights
+from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.inference import routes
+from bayesshift.inference.strata import draw
+from bayesshift.io.names import listing, match_class
+from bayesshift.posterior.inputs import Inputs
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.drift import Drift
+from bayesshift.problem.problem import Problem
+from bayesshift.problem.widths import Design
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,7 +39,8 @@ if TYPE_CHECKING:
     from bayesshift.report.plotting import Plots
 
 
-class Posterior(RowPosterior):
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
     """Joint draws of the prevalence and the class parameters, and the decisions that follow from them.
 
     Methods that take `costs` accept a `bs.Costs` or a matrix, and these further arguments:
@@ -46,6 +57,187 @@ class Posterior(RowPosterior):
         as a frame.
     """
 
+    problem: Problem
+    evidence: Evidence
+    draws: Draws
+    method: str  # "moments", "joint", "em", "known" or "prior"
+    model: str  # the model, in words
+    model_checks: tuple[Check, ...]
+    inputs: Inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the caches
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.problem.source.classes
+
+    @property
+    def positive(self) -> Any:
+        """The class that two-class costs act on, or None."""
+        k = self.problem.source.positive
+        return None if k is None else self.classes.tolist()[k]
+
+    @property
+    def strata(self) -> np.ndarray | None:
+        return strata.names if (strata := shares.strata_of(self.problem)) else None
+
+    @cached_property
+    def latest(self) -> Self:
+        """With `time=`, the latest period that was estimated, alone. Otherwise this posterior itself."""
+        if self.problem.periods is None:
+            return self
+        stored = {name: v for name, v in self.draws.stored.items() if "stratum" not in v.dims}
+        return replace(
+            self, problem=replace(self.problem, periods=None), draws=replace(self.draws, stored=stored)
+        )
+
+    @property
+    def prevalence(self) -> "xr.DataArray":
+        """The population's prevalence: (chain, draw, class), or with strata (chain, draw, stratum, class)."""
+        return self._labelled(self._shares(), "prevalence")
+
+    @property
+    def batch_prevalence(self) -> "xr.DataArray":
+        """The share of each class among the target's own rows."""
+        return self._labelled(self._shares(batch=True), "batch_prevalence")
+
+    @property
+    def total(self) -> "xr.DataArray":
+        """The prevalence (chain, draw, class) over all strata, weighted by their population."""
+        return self._labelled(self._shares(total=True), "prevalence")
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws of both prevalences and of the class parameters, for ArviZ."""
+        from bayesshift.posterior.tree import build_tree
+
+        attrs = {
+            "inference_library": "bayesshift",
+            "inference_library_version": __version__,
+            "method": self.method,
+        }
+        return build_tree(self.problem, self.evidence, self.draws, attrs)
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """Whether to trust the answer: each has a `name`, `passed` (None if untestable) and a `message`."""
+        return [*standard_checks(self.problem, self.draws), *self.model_checks]
+
+    def summary(
+        self, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", batch: bool = False, total: bool = False
+    ) -> pd.DataFrame:
+        """The prevalence's mean, sd and interval beside the source's rate and the naive count.
+
+        `batch` describes the target's own rows, not their population. `total` adds up the strata.
+        """
+        return shares.summary(self.problem, self.draws, ci_prob, ci_kind, batch=batch, total=total)
+
+    def difference(
+        self, a: Any, b: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", batch: bool = False
+    ) -> pd.DataFrame:
+        """Stratum `a`'s prevalence less `b`'s, with its interval and the chance that it is above 0."""
+        first, second = shares.find_strata(self.problem, np.array([a, b], dtype=object))
+        draws = self._shares(batch=batch).values
+        gap = draws[:, first] - draws[:, second]
+        return self._by_class(band(gap, ci_prob, ci_kind).assign(chance_positive=(gap > 0).mean(0)))
+
+    def chance_above(
+        self, prevalence: float, *, positive: Any = None, batch: bool = False
+    ) -> float | pd.Series:
+        """The chance that the positive class's prevalence is above this; by stratum or period, if any."""
+        if not (isinstance(prevalence, int | float | np.number) and 0 <= prevalence <= 1):
+            raise InputError(f"The prevalence {prevalence!r} must be from 0 to 1; write 5% as 0.05.")
+        if (k := self._class_index(positive)) is None:
+            raise InputError(f"Say which of {listing(self.classes)} is meant, with positive=.")
+        chance = (self._shares(batch=batch).values[..., k] > prevalence).mean(0)
+        if self.strata is None:
+            return float(chance)
+        return pd.Series(chance, pd.Index(self.strata, name="stratum"), name="chance_above")
+
+    def without_drift(self) -> Self:
+        """The answer under a pure prior shift. With `time=`, for the latest period."""
+        return self.latest._still
+
+    def uncertainty(self, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
+        """The share of each interval's squared width that is due to source labels, target rows and drift."""
+        check_interval(ci_prob)
+        found = planning.width_shares(self._design, ci_prob)
+        return self._by_class(pd.DataFrame(found, columns=planning.SOURCES))
+
+    def forecast(
+        self, *, source_labels: int = 0, target_rows: int = 0, audits: int = 0, ci_prob: float = CI_PROB
+    ) -> pd.DataFrame:
+        """Each interval's width now, and as expected after collecting that much more.
+
+        Source labels come in the source's proportions; audits are random rows of the target.
+        """
+        more = source_labels, target_rows, audits
+        planning.check_plan(self.problem, *more)
+        width = np.diff(interval(self.draws.prevalence, ci_prob))[:, 0]
+        ratio = planning.width_ratio(self._design, self.problem.source.labels.share, ci_prob, *more)
+        return self._by_class(pd.DataFrame({"width": width, "forecast": width * ratio}))
+
+    def predict_proba(self, X: Any, *, by: Any = None, encoding: str | None = None) -> np.ndarray:
+        """Each row's corrected probabilities (n, K), averaged over the posterior.
+
+        With strata, a row takes its own stratum's prevalence if `by` gives it, or if X has the column
+        that `adapt` used; otherwise it takes the total's.
+        """
+        return predict(self, *open_rows(self, X, by, encoding))
+
+    def predict_interval(
+        self,
+        X: Any,
+        *,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        by: Any = None,
+        encoding: str | None = None,
+    ) -> np.ndarray:
+        """The lower and upper ends (n, K, 2) of each probability's credible interval."""
+        check_interval(ci_prob, ci_kind)
+        return predict(self, *open_rows(self, X, by, encoding), (ci_prob, ci_kind))
+
+    def decide(
+        self,
+        X: Any,
+        costs: Any,
+        *,
+        capacity: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        """Each row's `action`, its `expected_loss`, and `chance_best`, the chance that no action beats it.
+
+        `capacity` limits acting to that many rows, those where it saves most; with more than two actions
+        give {action: rows}.
+        """
+        rule = self._rule(costs, positive, capacity)
+        return pd.concat([found[-1] for found in decisions(self, *open_rows(self, X, by, encoding), rule)])
+
+    def write(
+        self,
+        X: Any,
+        path: str | Path,
+        *,
+        costs: Any = None,
+        ids: Any = (),
+        capacity: Any = None,
+        positive: Any = None,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        encoding: str | None = None,
+    ) -> None:
+        """Stream each row's `ids` (or number), probabilities, intervals and action to a table file."""
+        check_interval(ci_prob, ci_kind)
+        if costs is None and (capacity is not None or positive is not None):
+            raise InputError("capacity= and positive= are about actions; give costs=, or leave them out.")
+        ids = [ids] if isinstance(ids, str) else list(ids)
+        rule = None if costs is None else self._rule(costs, positive, capacity)
+        write_rows(self, *open_rows(self, X, None, encoding, ids), rule, (ci_prob, ci_kind), ids, path)
+
     def risk(
         self,
         costs: Any,
@@ -56,8 +248,8 @@ class Posterior(RowPosterior):
         X: Any = None,
     ) -> "xr.DataArray":
         """The expected cost a row, (chain, draw, policy): "adapted", "unadapted", and each fixed action."""
-        risk = self._risk(costs, threshold, capacity, positive, X)
-        return self._labelled(Variable(risk.total, ("policy",), {"policy": risk.policies}), "risk")
+        found = risk(self, self._rule(costs, positive, capacity), threshold, X)
+        return self._labelled(Variable(found.total, ("policy",), {"policy": found.policies}), "risk")
 
     def compare(
         self,
@@ -74,16 +266,12 @@ class Posterior(RowPosterior):
 
         `break_even` is the prevalence of the positive class at which that saving would be 0.
         """
-        risk, k = self._risk(costs, threshold, capacity, positive, X), self._class_index(positive)
-        saving = risk.total - risk.total[:, :1]
-        columns: dict[str, np.ndarray] = {}
-        for name, draws in {"risk": risk.total, "saving": saving}.items():
-            lower, upper = interval(draws, ci_prob, ci_kind).T
-            columns |= {name: draws.mean(0), f"{name}_lower": lower, f"{name}_upper": upper}
-        columns["chance_saving"] = (saving > 1e-12 * np.abs(risk.total).max()).mean(0)
-        if k is not None:
-            columns["break_even"] = risk.break_even(self.draws.prevalence.mean(0), k)
-        return pd.DataFrame(columns, pd.Index(risk.policies, name="policy"))
+        rule = self._rule(costs, positive, capacity)
+        found = risk(self, rule, threshold, X)
+        table = comparison(found, ci_prob, ci_kind)
+        if rule.positive is not None:
+            table["break_even"] = found.break_even(self.draws.prevalence.mean(0), rule.positive)
+        return table
 
     def threshold(self, costs: Any, *, positive: Any = None) -> float:
         """The cut to deploy: `decide` acts on the rows whose own score is at least this.
@@ -91,12 +279,7 @@ class Posterior(RowPosterior):
         For a model with no single score, it is a cut on the unadapted probability. It is infinite where
         acting never pays. With `time=` it is for the latest period, and with strata for their total.
         """
-        return threshold(
-            self.evidence,
-            self._corrector(),
-            self.problem.source,
-            Pricing.of(costs, self.classes, self._class_index(positive)),
-        )
+        return threshold(self.evidence, self._corrector(), self.problem.source, self._rule(costs, positive))
 
     def performance(
         self,
@@ -111,32 +294,8 @@ class Posterior(RowPosterior):
 
         The rule is the adapted one under `costs`, or your `threshold`, or else the likeliest class.
         """
-        k, rates = self._class_index(positive), self._rates
-        if k is None:
-            raise InputError(f"Say which of {self.classes.tolist()} is to be found, with positive=.")
-        if costs is not None and threshold is not None:
-            raise InputError("costs and threshold= are two different rules; give one.")
-        pricing = Pricing.of(1 - np.eye(len(self.classes)) if costs is None else costs, self.classes, k)
-        table = source_costs(self, pricing, None)
-        if table is None:
-            raise InputError(
-                "Error rates under costs that differ by row need those costs for the source's rows."
-            )
-        rates = SourceRates(self.problem, self.draws) if table.ndim == 3 else rates
-        p = self._corrector().plug_in(rates.log_ratio)
-        choices = self._rules(pricing, threshold).choices(p, rates.log_ratio, table)
-        right = (
-            table.reshape(-1, *table.shape[-2:])[:, k].mean(0).argmin()
-            if pricing.acting is None
-            else pricing.acting
-        )
-        draws = performance(
-            rates, self.draws.prevalence, k, choices.get("threshold", choices["adapted"]).action == right
-        )
-        lower, upper = interval(draws, ci_prob, ci_kind).T
-        return pd.DataFrame(
-            {"mean": draws.mean(0), "lower": lower, "upper": upper}, pd.Index(METRICS, name="metric")
-        )
+        draws = performance(self, costs, threshold, self._class_index(positive))
+        return band(draws, ci_prob, ci_kind).set_axis(pd.Index(METRICS, name="metric"))
 
     @property
     def plot(self) -> "Plots":
@@ -174,79 +333,72 @@ class Posterior(RowPosterior):
         write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:
-        from bayesshift.report.outlook import Outlook
+        from bayesshift.report.outlook import in_brief
 
-        view, parts = Outlook(self), ""
-        if self.strata is not None:
-            whole, kind = (
-                ("The total", "strata") if view.period is None else (f"Period {view.period}", "periods")
-            )
-            parts = f"{whole} of {len(self.strata):,} {kind}; summary() shows each."
-        lines = [
-            f"Posterior from {self.model}, with {CI_PROB:.0%} intervals",
-            view.summary.to_string(float_format="{:.3f}".format),
-            parts,
-            view.shift,
-            *(check.message for check in self.checks if check.name in NOTES),
-            *([repr(check) for check in self.checks if check.passed is False] or ["No check failed."]),
-        ]
-        return "\n".join(filter(None, lines))
+        return in_brief(self)
 
     def _repr_html_(self) -> str:
         from bayesshift.report.reporting import notebook_html
 
         return notebook_html(self)
 
+    # What is worked out once, for the functions of `decisions` and `report`.
+
+    @cached_property
+    def _still(self) -> Self:
+        problem, rng = self.problem, np.random.default_rng(self.draws.seed)
+        if problem.drift.is_none and (problem.strata is None or problem.strata.drift.is_none):
+            return self
+        strata = problem.strata and replace(problem.strata, drift=Drift.fixed(0, len(problem.strata.names)))
+        problem = replace(problem, drift=Drift.fixed(0), strata=strata, shift=None)
+        few = self.draws.diagnostics.route == routes.FEW_ROWS_ROUTE and problem.results is None
+        if problem.summary is None or few:
+            draws = routes.from_source(problem, len(self.draws), rng)
+            draws = replace(draws, prevalence=self.draws.prevalence, batch=self.draws.batch)
+        else:
+            draws = draw(problem, self.evidence, len(self.draws), rng)
+        return replace(self, problem=problem, draws=draws)
+
+    @cached_property
+    def _design(self) -> Design:
+        shares.need_rows(self.problem)
+        return Design.of(self.problem, self.draws)
+
     @cached_property
     def _rates(self) -> Rates:
         return class_rates(self.problem, self.evidence, self.draws, self._odds)
 
-    def _rules(self, pricing: Pricing, threshold: float | None) -> Rules:
-        unadapted, k, cut = self.problem.source.unadapted, pricing.positive, None
-        if threshold is not None:
-            if k is None or pricing.acting is None or not isinstance(threshold, int | float | np.number):
-                raise InputError(
-                    "threshold= is a number, and needs two classes, two actions and a positive class."
-                )
-            cut = self.evidence.cut(threshold, k)
-            if cut is None:
-                if not 0 < threshold < 1:
-                    raise InputError(
-                        f"threshold={threshold!r} is a probability here; give a number between 0 and 1."
-                    )
-                cut = np.log(threshold / (1 - threshold) * unadapted[1 - k] / unadapted[k])
-        return Rules(unadapted, cut, k, pricing.acting)
+    @cached_property
+    def _sampler(self) -> RowSampler:
+        return self.evidence.row_sampler(self.draws)
 
-    def _risk(self, costs: Any, threshold: float | None, capacity: Any, positive: Any, X: Any) -> Risk:
-        pricing = Pricing.of(costs, self.classes, self._class_index(positive), capacity)
-        rules, summary = self._rules(pricing, threshold), self.problem.summary
-        crowd = (summary.log_ratio, summary.weights * summary.rows) if summary else None
-        if X is not None:
-            X, evidence = open_table(X), self.evidence
-            given = sample(
-                self, X, evidence.columns(X), lambda rows: evidence.held_out(evidence.read(X, rows))
+    @cached_property
+    def _odds(self) -> Odds:
+        return Odds.of(self.problem, self.draws)
+
+    def _corrector(self, stratum: int | None = None) -> Corrector:
+        odds, slope, some = self._odds.odds, self._odds.slope, self.draws.for_rows
+        if stratum is not None and self.problem.periods:
+            odds, slope = (
+                self.draws.stored[name].values[:, stratum] for name in ("_period_odds", "_period_slope")
             )
-            if not are_like_target(self, *given):
-                return self._row_risk(pricing, rules, X, chosen=True)
-            crowd = (summary.log_ratio, summary.weights * given[1].sum()) if summary else given
-        if (table := source_costs(self, pricing, X)) is None:
-            if not pricing.found_in(rows := X or self.inputs.target):
-                raise InputError(
-                    "These costs differ by row and are not the source's; give the rows that they describe "
-                    "as X=."
-                )
-            return self._row_risk(pricing, rules, rows, chosen=False)
-        if capacity is not None and crowd is None:
-            raise InputError("A capacity needs the target's rows; give them as X=.")
-        rates = SourceRates(self.problem, self.draws) if table.ndim == 3 else self._rates
-        return class_risk(rates, self._corrector(), rules, pricing, table, self.draws.prevalence, crowd)
+        elif stratum is not None:
+            odds = odds / (self.draws.prevalence + 1e-300) * self._shares().values[:, stratum]
+        return Corrector(self._sampler, odds[some], slope[some])
 
-    def _row_risk(self, pricing: Pricing, rules: Rules, table: Table, *, chosen: bool) -> Risk:
-        column = weights_column(self, table)
-        frame = table.frame(
-            [*self.evidence.columns(table), *pricing.columns(table), *[column] * (column is not None)]
-        )
-        log_ratio = self.evidence.held_out(self.evidence.read(table, frame))
-        weights = np.ones(len(frame)) if column is None else read_weights(table, frame, column)
-        rows = PricedRows(log_ratio, pricing.table(table, frame), weights / weights.mean(), chosen)
-        return row_risk(self._rates, self._corrector(), rules, pricing, rows, self.draws)
+    def _rule(self, costs: Any, positive: Any, capacity: Any = None) -> Rule:
+        return Rule.of(costs, self.classes, self._class_index(positive), capacity)
+
+    def _shares(self, *, batch: bool = False, total: bool = False) -> Variable:
+        return shares.shares(self.problem, self.draws, batch=batch, total=total)
+
+    def _by_class(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.set_axis(pd.Index(self.classes, name="class"))
+
+    def _labelled(self, variable: Variable, name: str) -> "xr.DataArray":
+        from bayesshift.posterior.tree import labelled
+
+        return labelled(variable, self.draws.chains, self.classes, name)
+
+    def _class_index(self, positive: Any) -> int | None:
+        return self.problem.source.positive if positive is None else match_class(positive, self.classes)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.decisions.shares import need_strata
 from bayesshift.formulas.costs import Costs
 from bayesshift.report import curves
 from bayesshift.report.decision import Decision
@@ -26,7 +27,7 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
     ):  # costs in proportion to the prevalence act exactly on the result that points to the class
         share = np.clip(view.prevalence[view.k], 1e-9, 1 - 1e-9)
         rules = {"The result itself": post.performance(_costs((1 - share) / share), **options)}
-    elif decision and decision.table is not None and decision.pricing.acting is not None:
+    elif decision and decision.table is not None and decision.rule.acting is not None:
         heading = "Adapted rule" + ", with no capacity" * (decision.capacity is not None)
         rules = {heading: post.performance(decision.costs, **options)}
     else:
@@ -111,7 +112,7 @@ def next_steps(view: Outlook) -> Section | None:
 
 
 def strata(view: Outlook, plots: Gallery) -> Section:
-    found, table = view.post._need_strata(), view.strata.drop(columns="source")
+    found, table = need_strata(view.post.problem), view.strata.drop(columns="source")
     table = table if found.ordered else table.sort_values("mean", ascending=False, kind="stable")
     first = found.column or ("Period" if found.ordered else "Stratum")
     blocks: list[Block] = [plots]

@@ -1,8 +1,8 @@
 """Plots of a `BetaFamily`, each of which returns its figure. A family of draws is drawn with its band."""
 
 import numpy as np
-import pandas as pd
 
+from bayesshift.decisions.intervals import band
 from bayesshift.errors import InputError
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.report import evidence
@@ -70,7 +70,7 @@ def beta_calibration(family: BetaFamily, prevalence: float | np.ndarray | None =
     if prevalence is not None:
         shape = np.broadcast_shapes(np.shape(family.a), np.shape(prevalence))
         moved = family.calibration(SCORES.reshape(-1, *[1] * len(shape)), prevalence)
-        ribbon(ax, SCORES, _band(moved.reshape(len(SCORES), -1).T), f"At {percent(np.mean(prevalence))}")
+        ribbon(ax, SCORES, band(moved.reshape(len(SCORES), -1).T), f"At {percent(np.mean(prevalence))}")
     return chart.titled(
         "The calibration line", "A calibrated score is the chance of a positive, until the prevalence moves."
     )
@@ -83,18 +83,13 @@ def beta_roc(family: BetaFamily) -> Chart:
     rate, found = BetaFamily(np.ravel(family.a)[::step], np.ravel(family.b)[::step]).roc(
         np.linspace(0, 1, 61) ** 2
     )
-    return evidence.roc(_band(found).set_axis(rate), f"AUC {family.auc.mean():.3f}", "ROC of the Beta family")
+    return evidence.roc(band(found).set_axis(rate), f"AUC {family.auc.mean():.3f}", "ROC of the Beta family")
 
 
 def _central(family: BetaFamily) -> BetaFamily:
     if not isinstance(family, BetaFamily):
         raise InputError(f"A {type(family).__name__} is no Beta family; give bs.BetaFamily(a, b).")
     return BetaFamily(np.median(family.a), np.median(family.b))
-
-
-def _band(draws: np.ndarray) -> pd.DataFrame:
-    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
-    return pd.DataFrame({"mean": draws.mean(0), "lower": lower, "upper": upper})
 
 
 def _top(density: np.ndarray) -> float:

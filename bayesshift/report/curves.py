@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, expit, logit, ndtri, xlog1py, xlogy
 
-from bayesshift.decisions.performance import against_rest, lead
-from bayesshift.decisions.rates import Rates, priced
+from bayesshift.decisions.intervals import band
+from bayesshift.decisions.performance import lead
+from bayesshift.decisions.rates import Rates, against_rest, priced
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
 from bayesshift.problem.draws import PRIOR
@@ -56,7 +57,7 @@ def is_discrete(view: Outlook) -> bool:
 
 def parts(view: Outlook, rates: Rates) -> np.ndarray:
     """The share (2, B) of the target that each row of the rates stands for: in the class, and outside it."""
-    mass = view.prevalence[:, None] * rates.weights()
+    mass = view.prevalence[:, None] * rates.weights
     return np.stack([mass[view.k], np.delete(mass, view.k, 0).sum(0)])
 
 
@@ -73,7 +74,7 @@ def mixture(view: Outlook) -> pd.DataFrame:
         low, high = _reach(np.append(source, target), np.concatenate([own + rest, weights]))
         centres = np.linspace(low, high, 18)
     edges = (centres[1:] + centres[:-1]) / 2
-    rates = np.array([np.bincount(edges.searchsorted(source), w, len(centres)) for w in view.rates.weights()])
+    rates = np.array([np.bincount(edges.searchsorted(source), w, len(centres)) for w in view.rates.weights])
     fitted, own = view.prevalence @ rates, view.prevalence[view.k] * rates[view.k]
     seen = np.bincount(edges.searchsorted(target), weights, len(centres))
     rows = min(design.rows + design.audits, SUMMARY_ROWS if len(weights) >= SUMMARY_ROWS else np.inf)
@@ -141,7 +142,7 @@ def correction(view: Outlook) -> tuple[pd.DataFrame, bool]:
         _, rows = np.unique((MOST_POINTS * reweight(log_ratio, unadapted)[:, k]).round(), return_index=True)
         log_ratio = log_ratio[rows]
     p = reweight(log_ratio[None], view.sketch._corrector().prevalence[:, None])[..., k]
-    return view.band(p).set_axis(reweight(log_ratio, unadapted)[:, k]), curve
+    return band(p, **view.ci).set_axis(reweight(log_ratio, unadapted)[:, k]), curve
 
 
 def calibration(view: Outlook, post: "Posterior") -> pd.DataFrame:
@@ -153,7 +154,7 @@ def calibration(view: Outlook, post: "Posterior") -> pd.DataFrame:
     member = bins[:, None] == np.arange(bins.max() + 1)
     own, rest = against_rest(rates.means(lambda _, rows: member[rows].astype(float)), prevalence, view.k)
     own, rest = prevalence[:, [view.k]] * own, (1 - prevalence[:, [view.k]]) * rest
-    table, weights = view.band(own / (own + rest + 1e-300)), mass.sum(0) + 1e-300
+    table, weights = band(own / (own + rest + 1e-300), **view.ci), mass.sum(0) + 1e-300
     after = post._corrector().plug_in(rates.log_ratio)[:, view.k]
     for column, p in {"before": expit(x), "after": after}.items():
         table[column] = np.bincount(bins, weights * p) / np.bincount(bins, weights)
@@ -171,7 +172,7 @@ def roc(view: Outlook) -> pd.DataFrame:
     )
     rate = np.linspace(0, 1, 61) ** 2
     curves = np.array([np.interp(rate, *pair) for pair in zip(alarms, found, strict=True)])
-    return view.band(curves).set_axis(rate)
+    return band(curves, **view.ci).set_axis(rate)
 
 
 def threshold_risk(
@@ -186,7 +187,9 @@ def threshold_risk(
         acts = p[rows, None] >= cuts - 1e-12
         return np.where(acts, table[rows, k, acting, None], table[rows, k, 1 - acting, None])
 
-    return view.band(np.einsum("sk,skc->sc", view.sketch.draws.prevalence, rates.means(cost))).set_axis(cuts)
+    return band(np.einsum("sk,skc->sc", view.sketch.draws.prevalence, rates.means(cost)), **view.ci).set_axis(
+        cuts
+    )
 
 
 def _reach(x: np.ndarray, weights: np.ndarray) -> np.ndarray:

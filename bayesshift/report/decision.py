@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesshift.decisions.policies import Choice, price
-from bayesshift.decisions.pricing import Pricing
-from bayesshift.decisions.risk import Risk
+from bayesshift.decisions.risk import workload
 from bayesshift.decisions.row_costs import source_costs
-from bayesshift.decisions.threshold import boundary
+from bayesshift.decisions.rule import Rule
 from bayesshift.errors import InputError
 from bayesshift.io.tables import open_table
 from bayesshift.report.outlook import Outlook
@@ -51,82 +49,53 @@ class Decision:
         return "unadapted" if self.threshold is None else "threshold"
 
     @cached_property
-    def risk(self) -> Risk:
-        return self.view.sketch._risk(self.costs, self.threshold, self.capacity, self.view.positive, self.X)
-
-    @cached_property
-    def boundary(self) -> float:
-        """The log ratio at which the corrected probability reaches `cut`."""
-        return boundary(self.view.corrected, self.cut or 0)
-
-    @cached_property
-    def pricing(self) -> Pricing:
-        return Pricing.of(self.costs, self.view.post.classes, self.view.named, self.capacity)
+    def rule(self) -> Rule:
+        return Rule.of(self.costs, self.view.post.classes, self.view.named, self.capacity)
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
         view = self.view
         options = {"threshold": self.threshold, "capacity": self.capacity, "X": self.X}
         table = view.quick.compare(self.costs, positive=view.positive, **options, **view.ci)
-        rules = len(table) - len(self.pricing.actions)
+        rules = len(table) - len(self.rule.actions)
         return pd.concat([table[:rules], table[rules:].nsmallest(MOST_FIXED, "risk")])
 
     @cached_property
     def table(self) -> np.ndarray | None:
         """The costs (K, A), or (n, K, A) for the source's rows; None if only target rows have them."""
-        return source_costs(self.view.post, self.pricing, None if self.X is None else open_table(self.X))
-
-    @property
-    def cut(self) -> float | None:
-        return self.pricing.cut
+        return source_costs(self.view.post, self.rule, None if self.X is None else open_table(self.X))
 
     @cached_property
     def workload(self) -> tuple[np.ndarray, int | None]:
         """The share (A,) of rows that get each action, and the number of rows if it is known."""
-        post, pricing, table = self.view.post, self.pricing, self.table
-        rows, summary = self.X, post.problem.summary
-        in_target = self.view.rows and pricing.costs.columns and pricing.found_in(post.inputs.target)
+        post, rule, table = self.view.post, self.rule, self.table
+        rows = self.X
+        in_target = self.view.rows and rule.costs.columns and rule.found_in(post.inputs.target)
         if rows is None and (table is None or in_target):
             rows = post.inputs.target
         if rows is not None:
             action = post.decide(rows, self.costs, capacity=self.capacity, positive=self.view.positive).action
-            return np.bincount(action.cat.codes, minlength=len(pricing.actions)) / len(action), len(action)
+            return np.bincount(action.cat.codes, minlength=len(rule.actions)) / len(action), len(action)
         assert table is not None
-        if table.ndim == 3:
-            source = post.problem.source
-            log_ratio, weights = (
-                source.log_ratio,
-                source.labels.within * self.view.prevalence[source.labels.y],
-            )
-        else:
-            log_ratio, weights = self.view.crowd
-        choice, n = Choice.bayes(post._corrector().plug_in(log_ratio), table), len(pricing.actions)
-        keeps, fallback = np.ones(len(weights)), choice.action
-        if (capacity := pricing.capacity) and summary:
-            bar = price(capacity.gain(choice.loss)[0], weights * summary.rows, capacity.rows)
-            keeps, fallback = choice.limited(capacity, bar)
-        shares = np.bincount(choice.action, weights * keeps, n) + np.bincount(
-            fallback, weights * (1 - keeps), n
-        )
-        return shares, self.view.rows
+        return workload(post, rule, table), self.view.rows
 
     def card(self) -> Section:
-        (shares, _), pricing = self.workload, self.pricing
+        (shares, _), rule = self.workload, self.rule
         blocks: list[Block]
         found = self._saving()
         saving: Block = found
         if self.comparison.chance_saving[self.baseline] < LIKELY and self.view.post.problem.summary:
             blocks, saving = [self._keep()], f"{found.text}. {found.note}"
-        elif pricing.acting is not None:
-            verb = "Act on" if pricing.costs.needs_positive else f"Choose {self.action(pricing.acting)} for"
-            blocks = [Value(f"{verb} {self.many(shares[pricing.acting])}", self._who(shares[pricing.acting]))]
+        elif rule.acting is not None:
+            verb = "Act on" if rule.costs.needs_positive else f"Choose {self.action(rule.acting)} for"
+            blocks = [Value(f"{verb} {self.many(shares[rule.acting])}", self._who(shares[rule.acting]))]
         else:
-            capacity = pricing.capacity
-            limit = f", with {self.action(capacity.action)} for at most {capacity.rows:,}" if capacity else ""
+            a = rule.limited
+            limit = "" if a is None else f", with {self.action(a)} for at most {rule.capacity:,}"
             blocks = [f"Give each row the action with the least expected cost{limit}.", self.actions()]
         source = self.view.post.problem.source
-        costs = pricing.costs.describe(
-            self.view.spoken if pricing.costs.needs_positive else source.classes, self.view.named
+        costs = rule.costs.describe(
+            self.view.spoken if rule.costs.needs_positive else source.classes, self.view.named
         )
         return Section("What to do", [*blocks, saving, Facts({"Costs": costs})])
 
@@ -156,7 +125,7 @@ class Decision:
                 f" Break-even is the prevalence of {view.name} at which that policy would cost the same as "
                 f"the adapted rule; the estimate is {percent(view.prevalence[view.k])}."
             )
-        if len(self.pricing.actions) > MOST_FIXED:
+        if len(self.rule.actions) > MOST_FIXED:
             note += f" Of the policies that always take one action, the {MOST_FIXED} cheapest are shown."
         if self.capacity is not None:
             note += " Every policy keeps to the capacity."
@@ -186,7 +155,7 @@ class Decision:
         return known.get(policy) or Value(f"Always {quoted(policy.removeprefix('always '))}")
 
     def action(self, a: int) -> str:
-        return quoted(self.pricing.actions[a])
+        return quoted(self.rule.actions[a])
 
     def many(self, share: float) -> str:
         rows = self.workload[1]
@@ -219,21 +188,21 @@ class Decision:
         return Value("Keep your rule", f"Go on with {rule}: a change is not likely to pay.")
 
     def _who(self, share: float) -> str:
-        view, rows, capacity = self.view, self.workload[1], self.pricing.capacity
+        view, rows, limited, capacity = self.view, self.workload[1], self.rule.limited, self.rule.capacity
         summary, chance_of = view.post.problem.summary, f"corrected chance of being {view.name}"
         if not 1e-9 < share < 1 - 1e-9:
-            if capacity and not capacity.rows:
+            if limited is not None and not capacity:
                 return "The capacity is 0."
             return f"The {chance_of} is {'never' if share < 0.5 else 'always'} high enough for it to pay."
         size = rows or (summary.rows if summary else 0)
-        if capacity and self.workload[0][capacity.action] * size > capacity.rows - 0.5:
-            rule = f"where it saves most, up to the capacity of {capacity.rows:,}"
-        elif self.cut is None:
+        if limited is not None and self.workload[0][limited] * size > capacity - 0.5:
+            rule = f"where it saves most, up to the capacity of {capacity:,}"
+        elif self.rule.cut is None:
             rule = f"where it pays, given each row's own costs and its {chance_of}"
         elif view.is_test:
             rule = f"whose result points to {view.name}"
         else:
-            rule = f"whose {chance_of} is at least {percent(self.cut)}"
+            rule = f"whose {chance_of} is at least {percent(self.rule.cut)}"
             if view.post.latest.strata is None and view.post.evidence.row_at(0.5, view.k) is not None:
                 with suppress(InputError):  # a score that falls as the chance rises has no such cut
                     score = view.post.threshold(self.costs, positive=view.positive)

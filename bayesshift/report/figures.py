@@ -9,8 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from bayesshift.decisions.performance import against_rest
-from bayesshift.decisions.rates import SourceRates
+from bayesshift.decisions.intervals import band
+from bayesshift.decisions.policies import own_cut
+from bayesshift.decisions.rates import against_rest, rates_for
+from bayesshift.decisions.risk import risk as risk_of
+from bayesshift.decisions.shares import need_strata
+from bayesshift.decisions.threshold import boundary as crossing
 from bayesshift.errors import InputError
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
@@ -63,7 +67,7 @@ def prevalence(view: Outlook) -> Chart:
 
 def classes(view: Outlook) -> Chart:
     _need_estimate(view)
-    prior = view.band(prior_prevalence(view.post.problem, view.post.draws)).add_prefix("prior_")
+    prior = band(prior_prevalence(view.post.problem, view.post.draws), **view.ci).add_prefix("prior_")
     return shares.classes(view.summary.join(prior.set_axis(view.summary.index)), view.interval_name)
 
 
@@ -72,9 +76,9 @@ def forest(view: Outlook) -> Chart:
 
 
 def time(view: Outlook) -> Chart:
-    if not view.post._need_strata().ordered:
+    if not (strata := need_strata(view.post.problem)).ordered:
         raise NoSuchPlot("These strata have no order; adapt with ordered=True, or use plot.forest().")
-    return shares.periods(view.strata, _name(view), view.interval_name, view.post._need_strata().counted)
+    return shares.periods(view.strata, _name(view), view.interval_name, strata.counted)
 
 
 def track_record(view: Outlook, found: pd.DataFrame) -> Chart:
@@ -108,14 +112,15 @@ def correction(view: Outlook, X: Any = None) -> Chart:
 
 def boundary(decision: Decision) -> Chart:
     view = decision.view
-    if decision.cut is None or decision.capacity is not None:
+    if decision.rule.cut is None or decision.capacity is not None:
         raise NoSuchPlot("One boundary needs two classes, two actions and the same costs for every row.")
     if curves.is_discrete(view):
         raise NoSuchPlot(
             "The evidence has only a few outcomes, so it has no boundary; use plot.correction()."
         )
-    before = float(logit(decision.cut))
-    after = decision.boundary + logit(view.post.problem.source.unadapted[view.k])
+    before = float(logit(decision.rule.cut))
+    after = crossing(partial(view.post._corrector().chance, k=view.k), decision.rule.cut)
+    after += logit(view.post.problem.source.unadapted[view.k])
     if (grid := curves.feature_grid(view)) is None:
         cuts = [[cut] if abs(cut) < curves.FARTHEST else [] for cut in (before, after)]
         table = curves.class_curves(view, cuts[0] + cuts[1])
@@ -140,26 +145,25 @@ def roc(view: Outlook) -> Chart:
 
 
 def risk_by_threshold(decision: Decision) -> Chart:
-    view, acting, table = decision.view, decision.pricing.acting, decision.table
+    view, acting, table = decision.view, decision.rule.acting, decision.table
     if acting is None or len(view.prevalence) > 2 or decision.capacity is not None:
         raise NoSuchPlot("A threshold needs two classes and two actions; use plot.risk_by_prevalence().")
     if table is None:
         raise NoSuchPlot("This plot needs costs for the source's rows; use plot.risk_by_prevalence().")
-    rules = view.post._rules(decision.pricing, decision.threshold)
-    marks = {}
-    if decision.cut is not None:
-        marks["Adapted"] = decision.cut
-        marks["Unadapted"] = view.corrected(logit(decision.cut) - logit(rules.unadapted[view.k]))
-    if rules.cut is not None:
-        marks["Your threshold"] = view.corrected(rules.cut)
-    rates = SourceRates(view.post.problem, view.sketch.draws) if table.ndim == 3 else view.rates
-    curve = curves.threshold_risk(view, rates, table, acting, list(marks.values()))
-    level = None if decision.cut else decision.comparison.risk["adapted"]
+    corrector, cut, marks = view.post._corrector(), decision.rule.cut, {}
+    if cut is not None:
+        unadapted = logit(cut) - logit(view.post.problem.source.unadapted[view.k])
+        marks = {"Adapted": cut, "Unadapted": corrector.chance(unadapted, view.k)}
+    if (own := own_cut(view.post, decision.rule, decision.threshold)) is not None:
+        marks["Your threshold"] = corrector.chance(own, view.k)
+    curve = curves.threshold_risk(view, rates_for(view.sketch, table), table, acting, list(marks.values()))
+    level = None if decision.rule.cut else decision.comparison.risk["adapted"]
     return risk.by_threshold(curve, marks, level, _name(view), view.interval_name)
 
 
 def risk_by_prevalence(decision: Decision) -> Chart:
-    view, found = decision.view, decision.risk
+    view = decision.view
+    found = risk_of(view.sketch, decision.rule, decision.threshold, decision.X)
     at_one, at_zero = against_rest(found.by_class.mean(0)[None], view.prevalence[None], view.k)
     row = view.summary.iloc[view.k]
     x = np.array([[0], [min(1.6 * row.drop("sd").max() or 1, 1)]])

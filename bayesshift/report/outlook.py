@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesshift.checks.check import NOTES
 from bayesshift.checks.drift import shift_found
-from bayesshift.decisions.intervals import CI_PROB, check_interval, interval
+from bayesshift.decisions.intervals import CI_PROB, check_interval
 from bayesshift.decisions.rates import Rates
+from bayesshift.decisions.shares import need_strata
 from bayesshift.report.words import amounts, level, percent, plain, quoted, span
 
 if TYPE_CHECKING:
@@ -124,7 +126,7 @@ class Outlook:
         """Log ratios (m, K) and weights (m,) that stand for the target: its own rows, if it has any."""
         if summary := self.post.problem.summary:
             return summary.log_ratio, summary.weights
-        return self.rates.log_ratio, self.prevalence @ self.rates.weights()
+        return self.rates.log_ratio, self.prevalence @ self.rates.weights
 
     @cached_property
     def sketch(self) -> "Posterior":
@@ -141,7 +143,7 @@ class Outlook:
     @cached_property
     def strata(self) -> pd.DataFrame:
         """A row for each stratum, about the class in focus."""
-        rows = self.post._need_strata().rows
+        rows = need_strata(self.post.problem).rows
         return (
             self.post.summary(**self.ci)
             .iloc[self.k :: len(self.prevalence)]
@@ -157,17 +159,23 @@ class Outlook:
             "−\u2060" * text.startswith("−") + self.currency + text.lstrip("−") for text in amounts(*values)
         ]
 
-    def corrected(self, log_ratio: float) -> float:
-        """With two classes, the corrected probability of a row with this log ratio in the focus's favour."""
-        return float(
-            self.post._corrector().plug_in(np.where(np.arange(2) == self.k, log_ratio, 0.0)[None])[0, self.k]
-        )
-
     @property
     def rates(self) -> Rates:
         return self.sketch._rates
 
-    def band(self, draws: np.ndarray) -> pd.DataFrame:
-        """The mean, lower and upper end of each column of draws (S, F)."""
-        lower, upper = interval(draws, self.ci_prob, self.ci_kind).T
-        return pd.DataFrame({"mean": draws.mean(0), "lower": lower, "upper": upper})
+
+def in_brief(post: "Posterior") -> str:
+    """The text of `repr`."""
+    view, parts = Outlook(post), ""
+    if post.strata is not None:
+        whole, kind = ("The total", "strata") if view.period is None else (f"Period {view.period}", "periods")
+        parts = f"{whole} of {len(post.strata):,} {kind}; summary() shows each."
+    lines = [
+        f"Posterior from {post.model}, with {CI_PROB:.0%} intervals",
+        view.summary.to_string(float_format="{:.3f}".format),
+        parts,
+        view.shift,
+        *(check.message for check in post.checks if check.name in NOTES),
+        *([repr(check) for check in post.checks if check.passed is False] or ["No check failed."]),
+    ]
+    return "\n".join(filter(None, lines))
