@@ -10,6 +10,7 @@ import pandas as pd
 from bayesshift.checks.check import Check
 from bayesshift.errors import InputError
 from bayesshift.evidence.features import is_attached
+from bayesshift.evidence.sample import ROLES, Sample
 from bayesshift.evidence.wrapped import named_columns
 from bayesshift.io.frames import Part
 from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
@@ -18,9 +19,10 @@ from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
-from bayesshift.models.choice import Chooser
+from bayesshift.models.choice import choose
 from bayesshift.models.classifier import ClassifierModel
 from bayesshift.models.confusion import ConfusionModel
+from bayesshift.models.gaussian import GaussianModel
 from bayesshift.models.one_table import (
     adapt_over_time,
     adapt_within,
@@ -44,6 +46,7 @@ MODELS = {
     "beta": "score",
     "confusion": "result",
 }
+ADAPTING = ("by", "ordered", "population", "audit", "method", "drift", "draws", "seed", "sampler")
 
 
 def fit(
@@ -66,51 +69,26 @@ def fit(
     encoding: str | None = None,
 ) -> Model:
     """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
+    given = dict(locals())
     table = _open(_in_memory(source), encoding, label, groups, time, *_names(exclude), *_names(result))
     check_encoding(encoding, table)
-    options = {"label": label, "score": score, "result": result, "model": model, "features": features}
-    options |= {
-        "exclude": exclude,
-        "positive": positive,
-        "groups": groups,
-        "time": time,
-        "weights": weights,
-        "prior": prior,
-    }
-    return _fit(table, None, **options, trained_prevalence=trained_prevalence, method=method, confirm=confirm)
+    return _fit(table, None, given)
 
 
-def _fit(
-    table: Table,
-    target: Table | None,
-    *,
-    label: Hashable,
-    score: Any,
-    result: Any,
-    model: Any,
-    features: Any,
-    exclude: Any,
-    positive: Any,
-    groups: Any,
-    time: Any,
-    weights: Any,
-    prior: Any,
-    trained_prevalence: Any,
-    method: str,
-    confirm: Any,
-) -> Model:
-    roles = {"y": find_column(table, label)}
-    roles |= {
-        role: find_column(table, name)
-        for role, name in (("groups", groups), ("time", time), ("weights", weights))
-        if isinstance(name, str)
-    }
+def _fit(table: Table, target: Table | None, given: dict[str, Any]) -> Model:
+    """`given` holds the arguments of `fit` by name."""
+    score, result, model = given["score"], given["result"], given["model"]
+    roles = {"y": find_column(table, given["label"])}
+    roles |= {role: find_column(table, given[role]) for role in ROLES if isinstance(given[role], str)}
     if score is not None and result is not None:
         raise InputError("score= and result= are two kinds of evidence; give one.")
     kind = "score" if score is not None else "result" if result is not None else None
-    built = _model(model, kind, prior, trained_prevalence, method)
+    built = _model(model, kind, given["prior"], given["trained_prevalence"])
     evidence = find_columns(table, _names(score) + _names(result))
-    named, excluded = find_columns(table, _names(features)), {*map(name_key, _names(exclude))}
+    named, excluded = (
+        find_columns(table, _names(given["features"])),
+        {*map(name_key, _names(given["exclude"]))},
+    )
     if clash := [
         column for column in evidence + named if column in roles.values() or name_key(column) in excluded
     ]:
@@ -131,13 +109,16 @@ def _fit(
             "name the columns to use with features=."
         )
     frame = table.frame([*roles.values(), *used])
-    arguments = {"groups": groups, "time": time, "weights": weights} | roles
+    arguments = {name: given[name] for name in (*ROLES, "positive", "confirm")} | roles
     if not isinstance(roles["y"], str):  # to `Model.fit`, only text is a column's name
         arguments["y"] = frame.pop(roles["y"])
     if kind and named:
         arguments["features"] = named
-    built.fit(Part(table, frame), positive=positive, confirm=confirm, **arguments)
-    built = built.chosen if isinstance(built, Chooser) else built
+    if isinstance(built, GaussianModel):  # here, unlike in its own `fit`, it takes text and blanks
+        sample, trees = Sample.read(Part(table, frame), **arguments), given["method"] != "joint"
+        built = choose(sample, built.prior, model and built.covariance, trees=trees and not model)
+    else:
+        built.fit(Part(table, frame), **arguments)
     # Costs may name any column.
     built._inputs = replace(Inputs.of(table, frame, built._inputs.rows), paths=built._inputs.paths)
     if skipped:
@@ -217,6 +198,8 @@ def estimate(
 
     The other parameters are those of `Model.fit`, `Model.adapt` and `ScoreModel`.
     """
+    fitting = dict(locals())
+    adapting = {name: fitting[name] for name in ADAPTING}
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights= names a column here; add the weights to the table that they belong to.")
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
@@ -229,34 +212,18 @@ def estimate(
     for name in [*_names(exclude), *_names(weights)]:
         if other is None or not has_columns(other, [name]):
             find_column(table, name)
-    fitting = {
-        "label": label,
-        "score": score,
-        "result": result,
-        "model": model,
-        "features": features,
-        "method": method,
-        "confirm": confirm,
-    }
-    fitting |= {"positive": positive, "prior": prior, "trained_prevalence": trained_prevalence}
-    fitting |= {
-        "exclude": [*_names(exclude), *(name for name in roles if features is None and name != time)],
-        "groups": groups,
-        "time": time,
-    }
+    fitting["exclude"] = [*_names(exclude), *(name for name in roles if features is None and name != time)]
     fitting["weights"] = weights if has_columns(table, _names(weights)) else None
-    adapting = {"by": by, "ordered": ordered, "population": population, "audit": audit, "method": method}
-    adapting |= {"drift": drift, "draws": draws, "seed": seed, "sampler": sampler}
     if other is None and prevalence is None:
         if labels is not None:
             raise InputError("In one table the labelled rows are the audits; leave out labels=.")
-        table, columns = attach(table, by=by, groups=groups, time=time)
-        adapting["by"], fitting["groups"], fitting["time"] = map(columns.get, ("by", "groups", "time"))
+        table, columns = attach(table, by=by, **{role: fitting[role] for role in ROLES})
+        fitting, adapting["by"] = fitting | columns, columns.get("by")
         return (_one_table if time is None else _over_time)(table, fitting, adapting | {"weights": weights})
     if audit is not None and labels is None and other is not None:
         labels = label
     own_weights = weights if other is not None and has_columns(other, _names(weights)) else None
-    fitted = _fit(table, other, **fitting)
+    fitted = _fit(table, other, fitting)
     if other is not None and score is None and result is None:
         try:
             fitted.fit_.evidence.columns(other)
@@ -276,13 +243,13 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             "rows to estimate, or give those as a second table."
         )
     source, target = Part(table, frame, ~blank), Part(table, frame, blank)
-    model = _fit(source, None, **fitting)
+    model = _fit(source, None, fitting)
     if adapting["audit"] in ("random", "score"):
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])
             fitting = fitting | {"weights": weights, "exclude": exclude}
-            model = _fit(source, None, **fitting)
+            model = _fit(source, None, fitting)
     if by is not None and fitting["groups"] is None:
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
@@ -296,11 +263,11 @@ def _over_time(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             f"{'Every' if labelled.any() else 'No'} period of {table.name} has its labels; give labelled "
             "periods and then some with blank labels. To test on labelled periods alone, run a backtest."
         )
-    model = _fit(Part(table, frame, labelled & counted[period]), None, **fitting)
+    model = _fit(Part(table, frame, labelled & counted[period]), None, fitting)
     return adapt_over_time(model, Part(table, frame), counted, label, time, **adapting)
 
 
-def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, method: str) -> Model:
+def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any) -> Model:
     name = model if model is None or isinstance(model, str) else "trees"
     name = name or {"score": "score", "result": "confusion"}.get(kind or "")
     if name is not None and name not in MODELS:
@@ -323,8 +290,7 @@ def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any, meth
             return ConfusionModel(prior=prior)
         case "trees":
             return ClassifierModel(None if isinstance(model, str) else model, prior=prior)
-    covariances = {"gaussian": ("shared",), "gaussian_per_class": ("per_class",)}.get(name or "")
-    return Chooser(covariances, name is None and method != "joint", prior)
+    return GaussianModel("per_class" if name == "gaussian_per_class" else "shared", prior=prior)
 
 
 def _open(data: Any, encoding: str | None, *text: Any) -> Table:

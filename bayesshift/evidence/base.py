@@ -18,6 +18,7 @@ class Evidence(ABC):
     """Turns rows into log likelihood ratios, log P(x | class) up to a constant for each row.
 
     Subclasses are records (`io.records.record`), so they are saved with a posterior and hold no raw rows.
+    Each has a `fit`, which takes a `Sample` and returns the evidence with its `Source`.
     """
 
     @abstractmethod

@@ -1,26 +1,31 @@
 """Log ratios from calibrated scores: log p_k − log m_k, where m is the family's prevalence."""
 
 from dataclasses import KW_ONLY, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainccinv, betaincinv, expit, logit
+from scipy.special import betainccinv, betaincinv, expit, logit, ndtri
 
 from bayesshift.checks.beta_form import BetaForm, row_auc, shape_test
 from bayesshift.checks.gaussian_form import Form
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import RowSampler
 from bayesshift.evidence.calibration import Calibration
+from bayesshift.evidence.sample import Sample, positive_class
+from bayesshift.evidence.scores import ScoreColumns, ScoreEvidence, unlabelled_classes
 from bayesshift.formulas.beta import BetaFamily, beta_auc
 from bayesshift.formulas.correction import reweight
+from bayesshift.io.names import quote
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.models.score import ScoreColumns, ScoreEvidence
-from bayesshift.parts.beta import FamilyPosterior
+from bayesshift.parts.beta import FamilyPosterior, Tally
 from bayesshift.problem.draws import Draws, Variable, dirichlet
-from bayesshift.problem.source import Labels
+from bayesshift.problem.prior import Prior
+from bayesshift.problem.source import Labels, Source
 from bayesshift.sampling.diagnostics import DRAWS
 
+CONCENTRATION_A_CLASS = (0.02, 100.0)  # the default prior's 95% range, from near perfect to near useless
 _CELLS = 400  # slices of the log odds, for error rates in closed form
 _REACH = 12.0  # beyond this log ratio, rules no longer differ
 
@@ -36,6 +41,39 @@ class BetaEvidence(ScoreEvidence):
     posterior: FamilyPosterior
     form: BetaForm
     joint: bool = False  # the family is taken as true, so error rates need no rows
+
+    @classmethod
+    def fit(cls, sample: Sample, prior: Prior, concentration: Any = None) -> tuple["BetaEvidence", Source]:
+        """`concentration` is the range that holds 95% of the prior on a + b."""
+        labels = sample.labels
+        classes = labels.classes if labels else unlabelled_classes(sample)
+        positive = positive_class(sample.positive, classes)
+        columns = replace(ScoreColumns.fit(sample, classes, positive), probabilities=True)
+        if columns.blend is not None:
+            raise InputError("BetaModel takes one classifier's probabilities; use ScoreModel for several.")
+        values = read_probabilities(columns, sample.table, sample.frame)
+        p = class_probabilities(columns, values)
+        weights = (labels or Labels.of(classes, np.zeros(len(p), int), sample.weights)).weights
+        if labels is None and not (mass := weights @ p).all():
+            raise InputError(
+                f"Every source score for the class {quote(classes[mass.argmin()])} is 0, so nothing shows "
+                "what that class looks like; give scores in which it appears."
+            )
+
+        counts = prior.concentration("source_prevalence", classes)
+        low, high = np.log(concentration or np.multiply(CONCENTRATION_A_CLASS, len(classes)))
+        posterior = FamilyPosterior(
+            Tally.of(p, weights),
+            np.ones(len(classes)) if counts is None else counts,
+            float(low + high) / 2,
+            float((high - low) / 2 / ndtri(0.975)),
+        )
+        evidence = _tested(columns, values, p, weights, labels, posterior)
+        log_ratio = evidence.held_out(values)
+        if labels is None:
+            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), sample.weights)
+            log_ratio = log_ratio[rows]
+        return evidence, sample.source(labels, log_ratio)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
         return read_probabilities(self.source, table, chunk)
@@ -83,7 +121,7 @@ class BetaEvidence(ScoreEvidence):
         return self.log_ratio((edges[:-1, None] + edges[1:, None]) / 2), chance
 
 
-def fit_evidence(
+def _tested(
     columns: ScoreColumns,
     values: np.ndarray,
     p: np.ndarray,

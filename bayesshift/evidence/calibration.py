@@ -113,7 +113,9 @@ class Calibration:
         basis = _per_class(self.shapes(scores))
         fitted = _predict(basis, self.mean if parameters is None else parameters)
         if self.mixing is not None:
-            fitted += self.mixing.change(_predict(basis, self.mean), basis[1])
+            fitted += self.mixing.change(
+                fitted if parameters is None else _predict(basis, self.mean), basis[1]
+            )
         return fitted if self.trusted is None else fitted + _trusted_part(scores, self.trusted)
 
     def draw(self, draws: Draws) -> np.ndarray:

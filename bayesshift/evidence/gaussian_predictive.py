@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from bayesshift.errors import InputError
-from bayesshift.evidence.gaussian import HELD, FittedGaussians, GaussianEvidence, ordered, spans
+from bayesshift.evidence.gaussian import HELD, GaussianEvidence, ordered, spans
+from bayesshift.evidence.gaussian_fitted import FittedGaussians
 from bayesshift.formulas.gaussian import Array, Gaussians
 from bayesshift.io.names import match_labels
 from bayesshift.io.roles import attach

@@ -4,26 +4,25 @@ import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.evidence.boosting import blend_weights
-from bayesshift.evidence.lesson import Training
+from bayesshift.evidence.sample import Sample
 from bayesshift.io.names import in_class_order, listing
 from bayesshift.io.tables import numbers
 from bayesshift.problem.source import Labels
 
 
-def are_judges(training: Training) -> bool:
+def are_judges(sample: Sample) -> bool:
     """Two columns are one for each class if they add up to a constant, or one falls as the other rises."""
-    labels, names = training.labels, training.frame.columns.tolist()
+    labels, names = sample.labels, sample.frame.columns.tolist()
     if labels is None or len(labels.classes) > 2 or len(names) < 2:
         return False
     if len(names) > 2:
         return True
-    values = numbers(training.table, training.frame, names)
+    values = numbers(sample.table, sample.frame, names)
     if np.ptp(values.sum(1)) <= 0.05 * np.ptp(values):
         return False
     gaps, scales = np.diff(labels.moments(values)[0], axis=0)[0], values.std(0)
     named = (
-        training.table.named
-        and len({(*in_class_order(n, labels.classes),) for n in (names, names[::-1])}) == 1
+        sample.table.named and len({(*in_class_order(n, labels.classes),) for n in (names, names[::-1])}) == 1
     )
     alike = np.abs(gaps).max() < 3 * np.abs(gaps).min() and scales.max() < 2 * scales.min()
     return bool(gaps[0] * gaps[1] > 0 or not (named or alike))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.evidence.lesson import Lesson
 from bayesshift.evidence.results import ResultEvidence
 from bayesshift.io.names import quote
 from bayesshift.problem.moments import PSEUDO_ROWS
@@ -82,7 +81,7 @@ def _is_pair(given: Any) -> bool:
     return len(given) == 2 if isinstance(given, tuple | list) else np.shape(given) == (2,)
 
 
-def stated_lesson(sensitivity: Any, specificity: Any) -> Lesson:
+def stated_rates(sensitivity: Any, specificity: Any) -> tuple[ResultEvidence, Source]:
     """Classes 0 and 1, and four weighted source rows that have the stated rates' means and variances."""
     spec, sens = read_rate(specificity, "specificity"), read_rate(sensitivity, "sensitivity")
     rates = ResultRates(
@@ -110,4 +109,4 @@ def stated_lesson(sensitivity: Any, specificity: Any) -> Lesson:
         known_prevalence=np.full(2, np.nan),  # no population lies behind stated rates
         baseline=np.full(2, 0.5) if baseline is None else baseline,
     )
-    return Lesson(evidence, source)
+    return evidence, source

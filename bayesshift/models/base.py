@@ -1,39 +1,143 @@
-"""The half of every model that adapts to a target."""
+"""What every model does: `fit` to a source, and `adapt` to a target. Subclasses supply the evidence."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesshift.checks.check import Check, encoding_note
 from bayesshift.errors import InputError
 from bayesshift.evidence.features import is_attached
-from bayesshift.evidence.labels import read_confirmed
-from bayesshift.evidence.lesson import Fit
+from bayesshift.evidence.fit import Fit
+from bayesshift.evidence.sample import Sample, read_confirmed
 from bayesshift.inference import routes
 from bayesshift.inference.strata import draw
+from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
-from bayesshift.models.learner import Learner
 from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.periods import by_period, only_period
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.inputs import Inputs
 from bayesshift.problem.draws import ROW_DRAWS, Draws
 from bayesshift.problem.prepare import Options, prepare, without_target
-from bayesshift.problem.prior import Prior, read_prevalence
+from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior, read_prevalence
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.target import Reader, read_weights
 from bayesshift.sampling.routes import generator
 
 
-class Model(Learner):
+class Model(ABC):
     """The base of every model: `fit` learns from the source, and `adapt` answers for a target."""
 
     methods: ClassVar[tuple[str, ...]] = ("moments", "em")
+    gaussian_priors: ClassVar[bool] = False
+    sees: ClassVar[str] = "features"  # or "scores" or "results"
+    fit_: Fit
+    _inputs = Inputs()
+
+    def __init__(self, *, prior: Prior | None = None) -> None:
+        if prior is not None and not isinstance(prior, Prior):
+            raise InputError(
+                f"prior={prior!r} must be a bs.Prior, such as bs.Prior(target_prevalence=[18, 2])."
+            )
+        self.prior = prior or Prior()
+        for name in () if self.gaussian_priors else GAUSSIAN_FIELDS:
+            if getattr(self.prior, name) is not None:
+                raise InputError(
+                    f"{type(self).__name__} has no Gaussian classes; leave {name} out of the prior."
+                )
+
+    @abstractmethod
+    def _learn(self, sample: Sample) -> Fit:
+        """Fit the evidence, and score the labelled rows out of sample."""
+
+    def _text_columns(self, data: Any) -> list:
+        """Columns of `data` to read as they are written, though most cells may look like numbers."""
+        return []
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as plain data; a loaded model is rebuilt from them."""
+        return {"prior": self.prior}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        positive: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        weights: Any = None,
+        features: Any = None,
+        confirm: Any = (),
+        encoding: str | None = None,
+    ) -> Self:
+        """Learn from labelled source rows.
+
+        Parameters
+        ----------
+        X : table, path or array
+            The evidence: features, scores or results, as the model requires.
+        y, groups, time, weights : array of shape (n,), or the name of a column of X
+            The classes; the rows' sites, or else their periods, from which it is learnt how the prevalence
+            and the evidence move; survey weights. A Series pairs with the rows of a frame by its index.
+        positive : class, optional
+            The class that a single score speaks for and that two-class costs act on.
+        features : table, or names of columns of X, optional
+            Further columns, used only to notice drift by models that see scores or results.
+        confirm : list of names, optional
+            Columns and labels that are sound, though they look leaky, in-sample or mistyped.
+        encoding : str, optional
+            That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        """
+        roles = {"groups": groups, "time": time, "weights": weights, "features": features}
+        options = {"positive": positive, "confirm": confirm, "encoding": encoding}
+        sample = Sample.read(X, y, sees=self.sees, text=self._text_columns(X), **options, **roles)
+        if sample.watched and self.sees == "features":
+            raise InputError(f"{type(self).__name__} watches its own columns for drift; leave out features=.")
+        return self._keep(self._learn(sample), sample)
+
+    def _keep(self, fit: Fit, sample: Sample | None = None) -> Self:
+        if fit.source.known_prevalence is not None and self.prior.source_prevalence is not None:
+            raise InputError("The source prevalence is known here; leave source_prevalence out of the prior.")
+        self.fit_ = fit
+        if sample is not None:
+            self._inputs = Inputs.of(Part(sample.table, sample.whole), sample.whole, sample.rows(fit.source))
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted.source.classes
+
+    @property
+    def _fitted(self) -> Fit:
+        if not hasattr(self, "fit_"):
+            raise InputError(f"This {type(self).__name__} is not fitted; call .fit(X, y) first.")
+        return self.fit_
+
+    def save(self, path: str | Path, *, keep: Any = ()) -> None:
+        """Write the fitted model to a netCDF file that `bs.load` opens.
+
+        `keep` names columns of the source to store with it, because they will be costs.
+        """
+        from bayesshift.saving.archive import write_archive
+
+        fit = self._fitted
+        payload = {"kind": type(self).__name__, "settings": self._settings(), "fit": fit}
+        payload["inputs"] = self._inputs.stored(keep, fit.evidence, fit.source)
+        write_archive(path, payload)
+
+    def __repr__(self) -> str:
+        if not hasattr(self, "fit_"):
+            return f"{type(self).__name__}: not fitted"
+        labels = self.fit_.source.labels
+        return f"{type(self).__name__}: {self.fit_.description}; classes {labels.classes.tolist()}"
 
     def adapt(
         self,
@@ -207,7 +311,7 @@ class Model(Learner):
             self._extend(problem)
         return model
 
-    def _extend(self, problem: Problem) -> None:
+    def _extend(self, problem: Problem) -> None:  # noqa: B027
         """Add the model's own parameters and their source likelihood to the PyMC model in context."""
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:

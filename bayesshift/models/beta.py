@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import in_sample
@@ -13,23 +12,18 @@ from bayesshift.errors import InputError
 from bayesshift.evidence.beta import (
     BetaEvidence,
     class_probabilities,
-    fit_evidence,
-    read_probabilities,
 )
-from bayesshift.evidence.labels import positive_class
-from bayesshift.evidence.lesson import Fit, Lesson, Training
+from bayesshift.evidence.fit import Fit
+from bayesshift.evidence.sample import Sample, positive_class
 from bayesshift.formulas.beta import BetaFamily
-from bayesshift.io.names import listing, quote
+from bayesshift.io.names import listing
 from bayesshift.models.base import Model
-from bayesshift.models.score import ScoreColumns, unlabelled_classes
-from bayesshift.parts.beta import FamilyPosterior, Tally, add_family, joint_model, joint_start
+from bayesshift.parts.beta import Tally, add_family, joint_model, joint_start
 from bayesshift.posterior.core import Posterior
 from bayesshift.problem.draws import Draws
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.problem import Problem
-from bayesshift.problem.source import Labels, Source
 
-CONCENTRATION_A_CLASS = (0.02, 100.0)  # the default prior's 95% range, from near perfect to near useless
 MOST_JOINT_CELLS = 20_000_000  # rows times classes: the work in one gradient
 
 
@@ -91,46 +85,15 @@ class BetaModel(Model):
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"concentration": self.concentration}
 
-    def _describe(self) -> str:
-        return "calibrated scores of the Beta family"
-
     @property
     def _evidence(self) -> BetaEvidence:
         assert isinstance(self._fitted.evidence, BetaEvidence)
         return self._fitted.evidence
 
-    def _learn(self, training: Training) -> Lesson:
-        labels, rows = training.labels, None
-        classes = labels.classes if labels else unlabelled_classes(training)
-        positive = positive_class(training.positive, classes)
-        columns = replace(ScoreColumns.fit(training, classes, positive), probabilities=True)
-        if columns.blend is not None:
-            raise InputError("BetaModel takes one classifier's probabilities; use ScoreModel for several.")
-        values = read_probabilities(columns, training.table, training.frame)
-        p = class_probabilities(columns, values)
-        weights = Labels.of(classes, np.zeros(len(p), int), training.weights).weights
-        if labels is None and not (mass := weights @ p).all():
-            raise InputError(
-                f"Every source score for the class {quote(classes[mass.argmin()])} is 0, so nothing shows "
-                "what that class looks like; give scores in which it appears."
-            )
-
-        prior = self.prior.concentration("source_prevalence", classes)
-        low, high = np.log(self.concentration or np.multiply(CONCENTRATION_A_CLASS, len(classes)))
-        posterior = FamilyPosterior(
-            Tally.of(p, weights),
-            np.ones(len(classes)) if prior is None else prior,
-            float(low + high) / 2,
-            float((high - low) / 2 / ndtri(0.975)),
-        )
-        evidence = fit_evidence(columns, values, p, weights, labels, posterior)
-        log_ratio = evidence.held_out(values)
-        if labels is None:
-            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), training.weights)
-            log_ratio = log_ratio[rows]
-        source = Source(labels, log_ratio, positive)
-        overfit = columns.overfit(training, source, values) if training.labels else ()
-        return Lesson(evidence, source, evidence.form.checks(), rows=rows, overfit=overfit)
+    def _learn(self, sample: Sample) -> Fit:
+        evidence, source = BetaEvidence.fit(sample, self.prior, self.concentration)
+        checks, overfit = evidence.form.checks(), evidence.source.overfit(sample, source)
+        return Fit.of(sample, evidence, source, "calibrated scores of the Beta family", checks, overfit)
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
         return () if self._evidence.form.calibration is None else (in_sample(problem),)

@@ -3,64 +3,49 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from bayesshift.errors import InputError
+from bayesshift.evidence.base import Evidence
 from bayesshift.evidence.boosting import affordable
-from bayesshift.evidence.candidates import gaussian_lessons
-from bayesshift.evidence.lesson import Lesson, Training
+from bayesshift.evidence.classifier import ClassifierEvidence
+from bayesshift.evidence.fit import Fit
+from bayesshift.evidence.gaussian_fitted import candidates
+from bayesshift.evidence.sample import Sample
 from bayesshift.models.base import Model
-from bayesshift.models.classifier import ClassifierModel, cross_fit
-from bayesshift.models.gaussian import GaussianModel
+from bayesshift.models.classifier import TREES, ClassifierModel
+from bayesshift.models.gaussian import COVARIANCES, GaussianModel
 from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.problem.source import Source
 
 CLEARLY = 2.0  # standard errors; a lucky winner would flatter the evidence, and so narrow the interval
 WORTH = 0.01  # of the log loss
+WORDS = {"shared": "a shared covariance", "per_class": "a covariance each", "trees": "boosted trees"}
 
 
-class Chooser(Model):
-    """Fits the candidates on the same folds; `chosen` is then the winner, as a fitted model."""
+def choose(sample: Sample, prior: Prior, covariance: str | None, *, trees: bool) -> Model:
+    """Fit the candidates on the same folds, and return the winner. A `covariance` leaves only its own."""
+    labels, gaussians = sample.labels, candidates(sample, prior, covariance)
+    assert labels is not None
+    fits: dict[str, tuple[Evidence, Source]] = dict(gaussians)
+    trees = trees and all(getattr(prior, name) is None for name in GAUSSIAN_FIELDS)
+    (n_rows, n_features), n_classes = sample.encoded[1].shape, len(labels.classes)
+    if trees and affordable(n_rows, n_features, n_classes):
+        fits["trees"] = ClassifierEvidence.fit(sample, None, [evidence for evidence, _ in gaussians.values()])
 
-    gaussian_priors = True
+    losses = {name: _log_loss(source) for name, (_, source) in fits.items()}
+    best, weights = next(iter(fits)), labels.within / n_classes
+    for name, loss in losses.items():
+        gain = losses[best] - loss
+        error = np.sqrt(weights**2 @ (gain - weights @ gain) ** 2)
+        best = name if weights @ gain > max(CLEARLY * error, WORTH * weights @ loss) else best
+    others = ", ".join(
+        f"{weights @ loss:.3f} for {WORDS[name]}" for name, loss in losses.items() if name != best
+    )
+    reason = f" (out-of-fold log loss {weights @ losses[best]:.3f}, against {others})" if others else ""
 
-    def __init__(self, covariances: tuple[str, ...] | None, trees: bool, prior: Prior | None) -> None:
-        super().__init__(prior=prior)
-        self.covariances = covariances
-        self.trees = trees and all(getattr(self.prior, name) is None for name in GAUSSIAN_FIELDS)
-
-    def _learn(self, training: Training) -> Lesson:
-        if training.labels is None:
-            raise InputError("Learning from features needs labels; give label=.")
-        lessons = gaussian_lessons(training, self.prior, self.covariances)
-        first = next(iter(lessons.values()))
-        assert first.features is not None
-        n_rows, n_features = first.features[1].shape
-        if self.trees and affordable(n_rows, n_features, len(training.labels.classes)):
-            lessons["trees"] = cross_fit(training, None, list(lessons.values()))
-        losses = {name: _log_loss(lesson.source) for name, lesson in lessons.items()}
-        best, weights = next(iter(lessons)), training.labels.within / len(training.labels.classes)
-        for name, loss in losses.items():
-            gain = losses[best] - loss
-            error = np.sqrt(weights**2 @ (gain - weights @ gain) ** 2)
-            best = name if weights @ gain > max(CLEARLY * error, WORTH * weights @ loss) else best
-        self._winner: Model = (
-            ClassifierModel(prior=self.prior) if best == "trees" else GaussianModel(best, prior=self.prior)
-        )
-        words = {"shared": "a shared covariance", "per_class": "a covariance each", "trees": "boosted trees"}
-        others = ", ".join(
-            f"{weights @ loss:.3f} for {words[name]}" for name, loss in losses.items() if name != best
-        )
-        self._reason = (
-            f" (out-of-fold log loss {weights @ losses[best]:.3f}, against {others})" if others else ""
-        )
-        return lessons[best]
-
-    def _describe(self) -> str:
-        return self._winner._describe() + self._reason
-
-    @property
-    def chosen(self) -> Model:
-        self._winner.fit_, self._winner._inputs = self.fit_, self._inputs
-        return self._winner
+    if best == "trees":
+        return ClassifierModel(prior=prior)._keep(Fit.of(sample, *fits[best], TREES + reason), sample)
+    checks = gaussians[best][0].checks(labels.classes, prior)
+    fit = Fit.of(sample, *fits[best], COVARIANCES[best] + reason, checks)
+    return GaussianModel(best, prior=prior)._keep(fit, sample)
 
 
 def _log_loss(source: Source) -> np.ndarray:

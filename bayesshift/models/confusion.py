@@ -7,25 +7,24 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.checks.check import Check
-from bayesshift.checks.in_sample import refuse_flawless
 from bayesshift.checks.results import new_results, stratum_range
 from bayesshift.errors import InputError
-from bayesshift.evidence.labels import positive_class
-from bayesshift.evidence.lesson import Lesson, Training
-from bayesshift.evidence.rates import stated_lesson
-from bayesshift.evidence.results import MAX_RESULTS, ResultEvidence, not_results, read_results
+from bayesshift.evidence.confusion import fit_results
+from bayesshift.evidence.fit import Fit
+from bayesshift.evidence.rates import stated_rates
+from bayesshift.evidence.results import ResultEvidence
+from bayesshift.evidence.sample import Sample
 from bayesshift.inference import multinomial
-from bayesshift.io.names import label_key, match_labels
+from bayesshift.io.names import match_labels
 from bayesshift.models.base import Model
 from bayesshift.problem.draws import Draws
 from bayesshift.problem.prepare import Options
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.problem import Problem
-from bayesshift.problem.result_rates import ResultCounts, ResultRates
-from bayesshift.problem.source import Source
+from bayesshift.problem.result_rates import ResultCounts
 from bayesshift.problem.target import Reader
 
-LABELS_A_SPARE = 10  # the in-sample bias, in standard errors, grows as the results beyond K over √labels
+DESCRIPTION = "hard results and their error rates"
 
 
 class ConfusionModel(Model):
@@ -61,45 +60,10 @@ class ConfusionModel(Model):
         """
         if isinstance(prior, Prior) and prior.source_prevalence is not None:
             raise InputError("Stated rates have no source rows; leave source_prevalence out of the prior.")
-        return cls(prior=prior)._keep(stated_lesson(sensitivity, specificity))
+        return cls(prior=prior)._keep(Fit.stated(*stated_rates(sensitivity, specificity), DESCRIPTION))
 
-    def _describe(self) -> str:
-        return "hard results and their error rates"
-
-    def _learn(self, training: Training) -> Lesson:
-        table, frame, labels = training.table, training.frame, training.labels
-        if labels is None:
-            raise InputError(
-                "ConfusionModel needs labels; give y, or state the rates with ConfusionModel.from_rates."
-            )
-        if not frame.shape[1]:
-            raise InputError(f"{table.name} has no column of results; give one beside the labels.")
-        codes, seen = read_results(table, frame, frame.columns.tolist())
-        keys, results = [label_key(name) for name in labels.classes], sorted(set(seen))
-        if len(results) > min(MAX_RESULTS, max(len(frame) / 2, 20, len(keys))):
-            raise not_results(table, len(results), len(frame))
-        if set(results) <= set(keys):  # predicted labels: any class may be predicted, seen or not
-            results = keys
-        index = pd.Index(results)
-        codes, spare = index.get_indexer(seen)[codes], len(results) - len(keys)
-        # With many results for the labels, chance differences between the classes would pass for evidence.
-        crossed = spare > 1 and LABELS_A_SPARE * spare**2 > labels.size.min()
-        fold = labels.folds()[0] if crossed else np.zeros(len(codes), int)
-        counts = np.zeros((fold.max() + 1, len(keys), len(results) + 1))
-        np.add.at(counts, (fold, labels.y, codes), labels.within * labels.size[labels.y])
-        positive = positive_class(training.positive, labels.classes)
-        rates, faces = ResultRates.of(counts.sum(0)[:, :-1]), index.get_indexer(keys)
-        examples = np.full(len(results), -1)
-        examples[codes] = np.arange(len(codes))
-        evidence = ResultEvidence(
-            tuple(frame.columns), table.named, tuple(results), rates, faces, examples, positive
-        )
-        evidence = replace(evidence, folds=_without_each(counts)) if crossed else evidence
-        log_ratio = evidence.held_out((fold * counts.shape[2] + codes)[:, None])
-        source = Source(labels, log_ratio, positive, baseline=evidence.baseline())
-        if not training.confirms(evidence.names):
-            refuse_flawless(evidence.names, source)
-        return Lesson(evidence, source)
+    def _learn(self, sample: Sample) -> Fit:
+        return Fit.of(sample, *fit_results(sample), DESCRIPTION)
 
     @property
     def _evidence(self) -> ResultEvidence:
@@ -167,11 +131,3 @@ class ConfusionModel(Model):
             return super()._moments_model(problem, reader, options)
         names = self._evidence.result_names(len(seen.results))
         return multinomial.multinomial_model(problem, seen, names, self._evidence.h(problem, len(names)))
-
-
-def _without_each(counts: np.ndarray) -> np.ndarray:
-    """Log rates (F, J, K) from all folds' counts (F, K, J) but one, drawn towards the pooled classes'."""
-    rest, results = np.maximum(counts.sum(0) - counts, 0), counts.shape[2]
-    pooled = rest.sum(1, keepdims=True) + 1
-    rest = rest + results * pooled / pooled.sum(2, keepdims=True)
-    return np.log(rest / rest.sum(2, keepdims=True)).mT

@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesshift.errors import InputError
-from bayesshift.evidence.gaussian import ExactGaussians, FittedGaussians, GaussianEvidence
-from bayesshift.evidence.gaussian_lessons import given_lesson, learn
-from bayesshift.evidence.lesson import Fit, Lesson, Training
+from bayesshift.evidence.fit import Fit
+from bayesshift.evidence.gaussian import GaussianEvidence
+from bayesshift.evidence.gaussian_exact import ExactGaussians
+from bayesshift.evidence.gaussian_fitted import FittedGaussians
+from bayesshift.evidence.sample import Sample
 from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
 from bayesshift.models.base import Model
 from bayesshift.parts import gaussian as builders
@@ -21,7 +23,10 @@ from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.problem.problem import Problem
 from bayesshift.sampling.diagnostics import CHAINS
 
-COVARIANCES = ("shared", "per_class")
+COVARIANCES = {
+    "shared": "Gaussian classes with a shared covariance",
+    "per_class": "Gaussian classes with a covariance each",
+}
 MOST_JOINT_PARAMETERS = 3_000
 MOST_JOINT_CELLS = 20_000_000  # rows times features times classes: the work in one gradient
 
@@ -79,22 +84,24 @@ class GaussianModel(Model):
         prior : Prior, optional
             On the target prevalence.
         """
-        lesson, shared = given_lesson(means, covariance, prevalence, positive)
-        model = cls(COVARIANCES[not shared], prior=prior)
+        evidence, source, rows = ExactGaussians.stated(means, covariance, prevalence, positive)
+        model = cls(
+            "shared" if evidence.classifier.gaussians.roots.shape[1] == 1 else "per_class", prior=prior
+        )
         for name in GAUSSIAN_FIELDS:
             if getattr(model.prior, name) is not None:
                 raise InputError(f"from_params takes the classes as known; leave {name} out of the prior.")
-        return model._keep(lesson)
+        return model._keep(
+            Fit.stated(evidence, source, COVARIANCES[model.covariance], evidence.features, rows)
+        )
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"covariance": self.covariance}
 
-    def _describe(self) -> str:
-        kind = "a shared covariance" if self.covariance == "shared" else "a covariance each"
-        return f"Gaussian classes with {kind}"
-
-    def _learn(self, training: Training) -> Lesson:
-        return learn(training, self.prior, shared=self.covariance == "shared")
+    def _learn(self, sample: Sample) -> Fit:
+        evidence, source = FittedGaussians.fit(sample, self.prior, shared=self.covariance == "shared")
+        checks = evidence.checks(source.classes, self.prior)
+        return Fit.of(sample, evidence, source, COVARIANCES[self.covariance], checks)
 
     @property
     def _evidence(self) -> GaussianEvidence:

@@ -1,0 +1,226 @@
+"""Log ratios from a classifier that is cross-fitted on raw features, and then recalibrated."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax, softmax
+
+from bayesshift.checks.in_sample import Overfit
+from bayesshift.errors import InputError
+from bayesshift.evidence import wrapped
+from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.boosting import blend_weights, boosted_trees
+from bayesshift.evidence.calibration import Calibration, as_scores
+from bayesshift.evidence.features import Features
+from bayesshift.evidence.gaussian_fitted import FittedGaussians
+from bayesshift.evidence.sample import Sample
+from bayesshift.formulas.gaussian import Discriminant, Units
+from bayesshift.io.names import match_labels
+from bayesshift.io.progress import track
+from bayesshift.io.records import record
+from bayesshift.io.tables import Table
+from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.source import Labels, Source, target_folds
+
+FLOOR = 1e-4  # added to probabilities, since a forest's 0 is no certainty
+PROOF_ROWS = 500
+
+
+def _as_they_are(rows: Any) -> Any:
+    return rows
+
+
+@dataclass(frozen=True)
+class Live:
+    """A fitted scikit-learn classifier. It becomes plain arrays only when it is saved."""
+
+    estimator: Any
+    rows: Any  # some of the source's, on which those arrays must then agree with it
+    form: Callable[[Any], Any] = field(default=_as_they_are)  # gives rows as the user's own came
+
+    def predict_proba(self, inputs: Any) -> np.ndarray:
+        estimator, inputs = self.estimator, self.form(inputs)
+        try:
+            if hasattr(estimator, "predict_proba"):
+                return np.asarray(estimator.predict_proba(inputs))
+            if not hasattr(estimator, "decision_function"):
+                return (np.asarray(estimator.predict(inputs))[:, None] == estimator.classes_).astype(float)
+            margins = estimator.decision_function(inputs)
+        except (ValueError, TypeError) as error:
+            raise wrapped.failure(estimator, "score these rows", error) from error
+        return softmax(np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins, axis=1)
+
+    def storable(self) -> Any:
+        from bayesshift.evidence.proof import proved_copy
+
+        return proved_copy(self.estimator, self.form(self.rows))
+
+
+@record
+class Fold:
+    """The classifier that was trained without one fold, and the class shares (K,) that it was trained on."""
+
+    classifier: Any  # None if it would have seen one class only
+    share: np.ndarray
+    order: np.ndarray | None = None  # the class behind each of its columns, if not those of `share` in turn
+
+    def __call__(self, inputs: Any) -> np.ndarray:
+        log_ratio = np.full((len(inputs), len(self.share)), np.log(FLOOR))
+        seen = self.share > 0 if self.order is None else self.order
+        if self.classifier is not None and len(inputs):
+            log_ratio[:, seen] = np.log(self.classifier.predict_proba(inputs) / self.share[seen] + FLOOR)
+        return log_ratio
+
+
+@record
+class Partner:
+    """Gaussian classes, fitted on the same folds, whose log ratios are blended in."""
+
+    units: Units
+    folds: tuple[Discriminant, ...]
+
+    def __call__(self, fold: int, inputs: np.ndarray) -> np.ndarray:
+        return np.logaddexp(log_softmax(self.folds[fold](self.units.standard(inputs)), axis=1), np.log(FLOOR))
+
+
+@record
+class Ensemble:
+    folds: tuple[Fold, ...]
+    partners: tuple[Partner, ...]
+    weights: np.ndarray  # of the classifier, then of each partner
+
+    def parts(self, fold: int, inputs: Any) -> np.ndarray:
+        return np.stack([self.folds[fold](inputs), *(partner(fold, inputs) for partner in self.partners)])
+
+    def __call__(self, fold: int, inputs: Any) -> np.ndarray:
+        return np.tensordot(self.weights, self.parts(fold, inputs), 1)
+
+
+@record
+class ClassifierEvidence(Evidence):
+    features: Features
+    raw: bool  # whether the classifier gets the columns as they are, and prepares them itself
+    ensemble: Ensemble
+    calibration: Calibration
+    by_value: bool = False  # see `target_folds`
+
+    @classmethod
+    def fit(
+        cls, sample: Sample, estimator: Any, gaussians: Iterable[FittedGaussians] = ()
+    ) -> tuple[Self, Source]:
+        """Train on all folds but one, in turn, and blend in any `gaussians`. None is boosted trees."""
+        labels, (features, values) = sample.labels, sample.encoded
+        assert labels is not None
+        raw, inputs, (fold, by_value), folds = _train_somehow(sample, estimator, features, values)
+        partners = tuple(Partner(evidence.units, evidence.folds) for evidence in gaussians)
+        ensemble = Ensemble(tuple(folds), partners, np.ones(1))
+        parts = np.empty((1 + len(partners), len(fold), len(labels.classes)))
+        for i in range(len(folds)):
+            parts[:, fold == i] = ensemble.parts(i, inputs[fold == i])
+        if partners:
+            ensemble = replace(ensemble, weights=blend_weights(parts, labels))
+        scores = as_scores(np.tensordot(ensemble.weights, parts, 1))
+        calibration = Calibration.fit(scores, labels, logarithmic=True)
+        source = sample.source(labels, calibration.log_ratio(scores))
+        return cls(features, raw, ensemble, calibration, by_value), source
+
+    def overfit(self, sample: Sample, source: Source) -> tuple[Overfit, ...]:
+        """Any marks of training that a classifier bears which is the same in every fold."""
+        fold = self.ensemble.folds[0]
+        p = np.exp(fold(self.read(sample.table, sample.frame))) * fold.share
+        return Overfit.find(self.features.names, source, p / p.sum(1, keepdims=True))
+
+    def columns(self, table: Table) -> list:
+        return self.features.columns(table)
+
+    def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+        return _inputs(self.features, self.raw, table, chunk)
+
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        count = len(self.ensemble.folds)
+        return as_scores(np.mean([self.ensemble(fold, inputs) for fold in range(count)], axis=0))
+
+    def log_ratio(self, scores: np.ndarray) -> np.ndarray:
+        return self.calibration.log_ratio(scores)
+
+    def held_out(self, inputs: np.ndarray) -> np.ndarray:
+        count, plain = len(self.ensemble.folds), np.empty((len(inputs), len(self.ensemble.folds[0].share)))
+        for fold, own in enumerate(target_folds(inputs, count, self.by_value)):
+            plain[own] = self.ensemble(fold, inputs[own])
+        return self.log_ratio(as_scores(plain))
+
+    def row_sampler(self, draws: Draws) -> RowSampler:
+        return self.calibration.row_sampler(draws)
+
+    def parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.calibration.parameters(draws)
+
+
+def _inputs(features: Features, raw: bool, table: Table, chunk: pd.DataFrame) -> Any:
+    if not raw:
+        return features.read(table, chunk)
+    return chunk[features.columns(table)].set_axis(list(features.names), axis=1)
+
+
+def _train_somehow(
+    sample: Sample, estimator: Any, features: Features, values: np.ndarray
+) -> tuple[bool, Any, tuple[np.ndarray, bool], list[Fold]]:
+    """Offer the user's own columns and labels; then flags for text and blanks, and classes from 0."""
+    from sklearn.base import is_classifier
+
+    labels, table, frame = sample.labels, sample.table, sample.frame
+    assert labels is not None and sample.written is not None
+    if estimator is not None and not is_classifier(estimator):
+        raise InputError(
+            f"{type(estimator).__name__} is not a classifier; give one, or its scores to ScoreModel."
+        )
+    offers: list[tuple[bool, Callable[[Any], Any]]] = []
+    if wrapped.wants_own_columns(estimator):
+        offers.append((True, _as_they_are if table.named else np.asarray))
+        offers += [(True, partial(pd.DataFrame.squeeze, axis=1))] * (frame.shape[1] == 1)
+    if not offers or features.levels or features.gaps:
+        offers.append((False, _as_they_are))
+    codes, errors = np.arange(len(labels.classes)), []
+    names = [codes] if estimator is None or np.array_equal(codes, sample.written) else [sample.written, codes]
+    for written, (raw, form) in product(names, offers):
+        inputs = _inputs(features, raw, table, frame) if raw else values
+        split = labels.folds(inputs)
+        numbers = track(range(split[0].max() + 1), "Cross-fitting", split[0].max() + 1)
+        try:
+            return (
+                raw,
+                inputs,
+                split,
+                [_train(estimator, inputs, form, written, labels, split[0] != i) for i in numbers],
+            )
+        except (ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
+            errors.append(error)
+    raise wrapped.failure(estimator or "default classifier", "be fitted", errors[0]) from errors[0]
+
+
+def _train(
+    estimator: Any,
+    inputs: Any,
+    form: Callable[[Any], Any],
+    written: np.ndarray,
+    labels: Labels,
+    keep: np.ndarray,
+) -> Fold:
+    y, weights = labels.y[keep], labels.weights[keep] if np.ptp(labels.weights) else None
+    if np.count_nonzero(counts := np.bincount(y, minlength=len(written))) < 2:
+        return Fold(None, counts / len(y))
+    if estimator is None:
+        own = boosted_trees(inputs[keep], y, weights)
+    else:
+        groups = None if labels.groups is None else labels.groups[keep]
+        own = wrapped.fitted(estimator, form(inputs[keep]), written[y], weights, groups)
+    if weights is not None and (estimator is None or wrapped.weight_names(own)):
+        counts = np.bincount(y, weights, len(written)) + 1e-12 * (counts > 0)
+    order = match_labels(getattr(own, "classes_", np.unique(written[y])), written)
+    live = Live(own, inputs[:: -(-len(inputs) // PROOF_ROWS)].copy(), form)
+    return Fold(live, counts / counts.sum(), None if (np.diff(order) > 0).all() else order)
