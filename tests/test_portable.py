@@ -13,8 +13,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from bayesshift.errors import InputError
+from bayesshift.evidence.portable import Portable
 from bayesshift.evidence.proof import proved_copy
-from bayesshift.saving.archive import read_archive, write_archive
+from bayesshift.saving.archive import pack, unpack
 
 TREES = {
     "boosting": lambda: HistGradientBoostingClassifier(max_iter=8, min_samples_leaf=5),
@@ -44,10 +45,9 @@ def portable(classifier):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("name", ALL)
-def test_a_saved_copy_predicts_as_the_original(name, classes, tmp_path):
+def test_a_saved_copy_predicts_as_the_original(name, classes):
     original = ALL[name]().fit(*rows(300, classes))
-    write_archive(tmp_path / "copy.nc", {"copy": portable(original)})
-    copy = read_archive(tmp_path / "copy.nc")["copy"]
+    copy = unpack(pack(portable(original)), Portable)
     X, _ = rows(9000, classes, seed=1)
     np.testing.assert_allclose(copy.predict_proba(X), original.predict_proba(X), rtol=0, atol=1e-14)
     assert copy.predict_proba(X[:0]).shape == (0, classes)
@@ -61,10 +61,9 @@ def test_trees_agree_on_missing_values_whether_or_not_training_had_any(name, n, 
     np.testing.assert_allclose(portable(original).predict_proba(X), original.predict_proba(X), atol=1e-14)
 
 
-def test_trees_without_a_split_are_saved(tmp_path):
+def test_trees_without_a_split_are_saved():
     original = HistGradientBoostingClassifier(max_iter=2).fit(np.zeros((9, 1)), np.arange(9) % 2)
-    write_archive(tmp_path / "copy.nc", {"copy": proved_copy(original, np.zeros((9, 1)))})
-    copy = read_archive(tmp_path / "copy.nc")["copy"]
+    copy = unpack(pack(proved_copy(original, np.zeros((9, 1)))), Portable)
     np.testing.assert_allclose(copy.predict_proba(np.ones((1, 1))), [[5 / 9, 4 / 9]], atol=1e-6)
 
 

@@ -1,9 +1,13 @@
 """What a release saved opens whole, and gives the answers that the release recorded."""
 
+import fnmatch
 import json
+import re
 import runpy
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,10 +21,38 @@ SAMPLES = sorted(SAVED.glob("v*/*.nc"))
 MAKER = runpy.run_path(str(SAVED / "make.py"))
 
 
+def records_in(value):
+    if isinstance(value, dict | tuple):
+        return set().union(*map(records_in, value.values() if isinstance(value, dict) else value))
+    if not is_dataclass(value):
+        return set()
+    return {type(value)} | records_in(tuple(getattr(value, field.name) for field in fields(value)))
+
+
 def test_every_stored_record_has_a_sample():
-    assert bs.load  # importing it registers every record
-    content = b"".join(path.read_bytes() for path in SAVED.rglob("*.nc"))
-    assert [name for name in records._RECORDS if f'"record": "{name}"'.encode() not in content] == []
+    loaded = [bs.load(path) for path in SAVED.rglob("*.nc")]
+    found = records_in(tuple((getattr(own, "fit_", own), getattr(own, "prior", None)) for own in loaded))
+    assert records._RECORDS - found == set()
+
+
+def test_the_manual_lists_just_the_arrays_that_files_hold(tmp_path):
+    manual = (
+        (SAVED.parents[1] / "docs" / "saving.md").read_text(encoding="utf-8").partition("## The arrays")[2]
+    )
+    listed = re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\|([^|]+)\|", manual, re.MULTILINE)))
+    held = set()
+    source, prior = pd.read_csv(SAVED / "v1" / "target.csv"), bs.Prior(mean=[0, 2], mean_sd=0.5)
+    rare = [
+        bs.BetaModel().fit(source.p.round(1)),
+        bs.GaussianModel(prior=prior).fit(source.x, source.y).adapt(source.x, draws=100),
+    ]
+    for saved in [*map(bs.load, SAVED.rglob("*.nc")), *rare]:
+        saved.save(tmp_path / "again.nc")
+        with h5py.File(tmp_path / "again.nc") as file:
+            held |= {name for name in file["bayesshift"] if not name.startswith("axis")}
+    matched = {name: set(fnmatch.filter(held, name) + fnmatch.filter(held, f"*.{name}")) for name in listed}
+    assert sorted(held.difference(*matched.values())) == []
+    assert [name for name in listed if not matched[name]] == []
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")

@@ -8,6 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesshift as bs
+from bayesshift.problem.problem import Problem
+from bayesshift.saving.archive import pack, unpack
 
 COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
 KINDS = {
@@ -54,8 +56,10 @@ def test_a_file_holds_no_raw_feature_or_id(model, table, tmp_path):
     post = bs.estimate(source, source, label="y", model=model, draws=100)
     post.save(tmp_path / "post.nc")
     content, raw = (tmp_path / "post.nc").read_bytes(), source[["x", "z"]].to_numpy().ravel()
+    with h5py.File(tmp_path / "post.nc") as file:  # some arrays are compressed
+        content += b"".join(array[...].tobytes() for array in file["bayesshift"].values())
     if model == "trees":  # a tree may split at a value that occurs, though it does not say in which row
-        folds = bs.load(tmp_path / "post.nc").evidence.ensemble.folds
+        folds = bs.load(tmp_path / "post.nc").evidence.folds
         raw = np.setdiff1d(raw, np.concatenate([fold.classifier.trees.threshold for fold in folds]))
     assert b"person-" not in content
     assert len(raw) > 200 and not any(value.tobytes() in content for value in raw)
@@ -83,15 +87,15 @@ def test_a_table_is_never_saved_over(rows, tmp_path):
 
 def test_damaged_and_newer_files_are_refused(rows, tmp_path):
     path = tmp_path / "model.nc"
-    bs.ScoreModel().fit(*rows(100, [0.5, 0.5])).save(path)
+    (model := bs.ScoreModel().fit(*rows(100, [0.5, 0.5]))).save(path)
     whole = path.read_bytes()
     with h5py.File(path, "r+") as file:
         file["bayesshift"].attrs["format_version"] = 99
     with pytest.raises(bs.InputError, match="upgrade"):
         bs.load(path)
-    at = whole.index(b'"kind"')
+    places = whole.index(b'"kind"'), whole.index(model.fit_.source.log_ratio.tobytes()) + 8
     for content in (
-        whole[:at] + b"X" + whole[at + 1 :],
+        *(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places),
         whole[: len(whole) // 2],
         whole[:-1],
         b"",
@@ -100,3 +104,31 @@ def test_damaged_and_newer_files_are_refused(rows, tmp_path):
         path.write_bytes(content)
         with pytest.raises(bs.InputError, match="cut short"):
             bs.load(path)
+
+
+def test_arrays_are_found_by_name_without_bayesshift(table, tmp_path):
+    source = table(200, 0.5)
+    bs.fit(source, label="y", score="p").save(tmp_path / "model.nc", keep="z")
+    with az.from_netcdf(tmp_path / "model.nc") as tree:
+        np.testing.assert_array_equal(tree["bayesshift"]["source.labels.y"], source.y)
+        np.testing.assert_array_equal(tree["bayesshift"]["inputs.kept.z"], source.z)
+
+
+def test_any_record_is_packed_and_unpacked(table):
+    problem = bs.estimate(
+        table(200, 0.5), table(150, 0.2), label="y", score="p", by="site", draws=100
+    ).problem
+    again = unpack(content := pack(problem), Problem)
+    assert again.strata.names.tolist() == ["north", "south"]
+    np.testing.assert_array_equal(again.classes.covariance, problem.classes.covariance)
+    with pytest.raises(bs.InputError, match="cut short"):
+        unpack(content[:-1], Problem)
+
+
+def test_large_draws_of_the_classes_are_left_out_and_made_again(rng, tmp_path):
+    y = np.arange(300) % 2
+    post = bs.GaussianModel().fit(X := rng.normal(y[:, None], size=(300, 12)), y).adapt(X)
+    post.save(path := tmp_path / "post.nc")
+    drawn = post.idata["posterior"]["class_covariance"]
+    assert path.stat().st_size < drawn.nbytes / 2
+    assert bs.load(path).idata["posterior"]["class_covariance"].equals(drawn)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ class Evidence(ABC):
     Subclasses are records (`io.records.record`), so they are saved with a posterior and hold no raw rows.
     Each has a `fit`, which takes a `Sample` and returns the evidence with its `Source`.
     """
+
+    kind: ClassVar[str]  # its name in saved files
 
     @abstractmethod
     def columns(self, table: Table) -> list:

@@ -13,13 +13,13 @@ from bayesshift.errors import InputError
 from bayesshift.evidence.base import RowSampler
 from bayesshift.evidence.calibration import Calibration
 from bayesshift.evidence.sample import Sample, positive_class
-from bayesshift.evidence.scores import ScoreColumns, ScoreEvidence, unlabelled_classes
+from bayesshift.evidence.scores import ScoreEvidence, unlabelled_classes
 from bayesshift.formulas.beta import BetaFamily, beta_auc
 from bayesshift.formulas.correction import reweight
 from bayesshift.io.names import quote
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.parts.beta import FamilyPosterior, Tally
+from bayesshift.parts.beta import draw_family, score_sums
 from bayesshift.problem.draws import Draws, Variable, dirichlet
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.source import Labels, Source
@@ -34,11 +34,13 @@ _REACH = 12.0  # beyond this log ratio, rules no longer differ
 class BetaEvidence(ScoreEvidence):
     """Scores, with a pool of P draws of the family's parameters from the source."""
 
+    kind = "beta"
+
     _: KW_ONLY
     shares: np.ndarray  # (P, K)
     concentrations: np.ndarray  # (P,)
     aucs: np.ndarray | None  # (P, K): from the rows, where the family does not fit; else None
-    posterior: FamilyPosterior
+    family: dict[str, np.ndarray]  # the data of its PyMC model
     form: BetaForm
     joint: bool = False  # the family is taken as true, so error rates need no rows
 
@@ -48,7 +50,7 @@ class BetaEvidence(ScoreEvidence):
         labels = sample.labels
         classes = labels.classes if labels else unlabelled_classes(sample)
         positive = positive_class(sample.positive, classes)
-        columns = replace(ScoreColumns.fit(sample, classes, positive), probabilities=True)
+        columns = replace(ScoreEvidence.of_columns(sample, classes, positive), probabilities=True)
         if columns.blend is not None:
             raise InputError("BetaModel takes one classifier's probabilities; use ScoreModel for several.")
         values = read_probabilities(columns, sample.table, sample.frame)
@@ -62,13 +64,11 @@ class BetaEvidence(ScoreEvidence):
 
         counts = prior.concentration("source_prevalence", classes)
         low, high = np.log(concentration or np.multiply(CONCENTRATION_A_CLASS, len(classes)))
-        posterior = FamilyPosterior(
-            Tally.of(p, weights),
-            np.ones(len(classes)) if counts is None else counts,
-            float(low + high) / 2,
-            float((high - low) / 2 / ndtri(0.975)),
-        )
-        evidence = _tested(columns, values, p, weights, labels, posterior)
+        family = score_sums(p, weights) | {
+            "source_prior": np.ones(len(classes)) if counts is None else counts,
+            "concentration_prior": np.array([(low + high) / 2, (high - low) / 2 / ndtri(0.975)]),
+        }
+        evidence = _tested(columns, values, p, weights, labels, family)
         log_ratio = evidence.held_out(values)
         if labels is None:
             labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), sample.weights)
@@ -76,7 +76,7 @@ class BetaEvidence(ScoreEvidence):
         return evidence, sample.source(labels, log_ratio)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        return read_probabilities(self.source, table, chunk)
+        return read_probabilities(self, table, chunk)
 
     def draw(self, draws: Draws) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The prevalence (S, K), the concentration (S,) and each class's AUC against the rest (S, K)."""
@@ -122,30 +122,27 @@ class BetaEvidence(ScoreEvidence):
 
 
 def _tested(
-    columns: ScoreColumns,
+    columns: ScoreEvidence,
     values: np.ndarray,
     p: np.ndarray,
     weights: np.ndarray,
     labels: Labels | None,
-    posterior: FamilyPosterior,
+    family: dict[str, np.ndarray],
 ) -> BetaEvidence:
     """Fit the family to scores `p` (n, K), test it, and replace whatever part of it fails."""
     n, n_classes, rng = weights.sum(), p.shape[1], np.random.default_rng(0)
     mean = weights @ p / n
     doubt = max(mean @ (1 - mean), 1e-12)
     sharper = doubt / max((weights @ (p - mean) ** 2).sum() / n, 1e-6 * doubt)  # than a label: 1 + c
-    alpha = posterior.draw(max(sharper - 1, 0.01) * np.maximum(mean, 1e-12))
-    concentrations = alpha.sum(axis=1)
-    shares, typical = alpha / concentrations[:, None], np.exp(np.log(alpha).mean(axis=0))
+    shares, concentrations = draw_family(family, max(sharper - 1, 0.01) * np.maximum(mean, 1e-12))
+    typical = np.exp(np.log(shares * concentrations[:, None]).mean(axis=0))
 
     calibration, test, member, ranked = None, None, p, p
     if labels is not None:
         scores, member = columns.scores(values), np.eye(n_classes)[labels.y]
         calibration = Calibration.fit(scores, labels, logarithmic=True)
-        plain, recalibrated = (
-            ScoreEvidence(columns, None, labels.share).log_ratio(scores),
-            calibration.log_ratio(scores),
-        )
+        plain = replace(columns, trusted=labels.share).log_ratio(scores)
+        recalibrated = calibration.log_ratio(scores)
         test = Form.test(labels, plain, recalibrated, int(calibration.root.any(axis=0).sum()))
         calibration, ranked = (
             (calibration, reweight(recalibrated, labels.share)) if test.rejected else (None, p)
@@ -165,24 +162,18 @@ def _tested(
         aucs = rng.beta(trials * auc + 0.5, trials * (1 - auc) + 0.5, (DRAWS, n_classes))
         # Calibrated scores of any shape have the prevalence as their mean.
         counts = weights @ member if form.miscalibrated else n * sharper * mean
-        shares = dirichlet(np.tile(posterior.source_prior + counts, (DRAWS, 1)), rng)
+        shares = dirichlet(np.tile(family["source_prior"] + counts, (DRAWS, 1)), rng)
     if calibration is None and (labels is None or p.all()):
         columns = replace(columns, floor=1e-320)  # trusted scores hold beyond the source's range
+    scored = replace(columns, calibration=calibration, trusted=shares.mean(axis=0))
     return BetaEvidence(
-        columns,
-        calibration,
-        shares.mean(axis=0),
-        shares=shares,
-        concentrations=concentrations,
-        aucs=aucs,
-        posterior=posterior,
-        form=form,
+        **vars(scored), shares=shares, concentrations=concentrations, aucs=aucs, family=family, form=form
     )
 
 
-def read_probabilities(columns: ScoreColumns, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+def read_probabilities(columns: ScoreEvidence, table: Table, chunk: pd.DataFrame) -> np.ndarray:
     """The score columns (n, 1) or (n, K), which must be probabilities."""
-    values = columns.read(table, chunk)
+    values = ScoreEvidence.read(columns, table, chunk)
     wrong = (np.abs(values - 0.5) > 0.5 + 1e-6).any(axis=1)
     if values.shape[1] > 1:
         # Each score may have been rounded to two decimals.
@@ -196,7 +187,7 @@ def read_probabilities(columns: ScoreColumns, table: Table, chunk: pd.DataFrame)
     return values.clip(0, 1)
 
 
-def class_probabilities(columns: ScoreColumns, values: np.ndarray) -> np.ndarray:
+def class_probabilities(columns: ScoreEvidence, values: np.ndarray) -> np.ndarray:
     """One column a class (n, K), in class order, with every exact 0 kept."""
     if values.shape[1] > 1:
         return values / values.sum(axis=1, keepdims=True)

@@ -18,8 +18,10 @@ from bayesshift.evidence.boosting import blend_weights, boosted_trees
 from bayesshift.evidence.calibration import Calibration, as_scores
 from bayesshift.evidence.features import Features
 from bayesshift.evidence.gaussian_fitted import FittedGaussians
+from bayesshift.evidence.portable import Portable
+from bayesshift.evidence.proof import proved_copy
 from bayesshift.evidence.sample import Sample
-from bayesshift.formulas.gaussian import Discriminant, Units
+from bayesshift.formulas.gaussian import Gaussians, Units
 from bayesshift.io.names import match_labels
 from bayesshift.io.progress import track
 from bayesshift.io.records import record
@@ -55,9 +57,7 @@ class Live:
             raise wrapped.failure(estimator, "score these rows", error) from error
         return softmax(np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins, axis=1)
 
-    def storable(self) -> Any:
-        from bayesshift.evidence.proof import proved_copy
-
+    def storable(self) -> Portable:
         return proved_copy(self.estimator, self.form(self.rows))
 
 
@@ -65,9 +65,17 @@ class Live:
 class Fold:
     """The classifier that was trained without one fold, and the class shares (K,) that it was trained on."""
 
-    classifier: Any  # None if it would have seen one class only
+    classifier: Portable | Live | None  # None if it would have seen one class only
     share: np.ndarray
     order: np.ndarray | None = None  # the class behind each of its columns, if not those of `share` in turn
+    gaussians: tuple[Gaussians, ...] = ()  # fitted to the same rows, in `units`, to be blended in
+    units: Units | None = None
+
+    def parts(self, inputs: Any) -> np.ndarray:
+        """Log ratios (M, n, K): the classifier's, and then those of the Gaussians."""
+        rows = inputs if self.units is None else self.units.standard(inputs)
+        others = [np.logaddexp(log_softmax(own(rows), axis=1), np.log(FLOOR)) for own in self.gaussians]
+        return np.stack([self(inputs), *others])
 
     def __call__(self, inputs: Any) -> np.ndarray:
         log_ratio = np.full((len(inputs), len(self.share)), np.log(FLOOR))
@@ -78,34 +86,13 @@ class Fold:
 
 
 @record
-class Partner:
-    """Gaussian classes, fitted on the same folds, whose log ratios are blended in."""
-
-    units: Units
-    folds: tuple[Discriminant, ...]
-
-    def __call__(self, fold: int, inputs: np.ndarray) -> np.ndarray:
-        return np.logaddexp(log_softmax(self.folds[fold](self.units.standard(inputs)), axis=1), np.log(FLOOR))
-
-
-@record
-class Ensemble:
-    folds: tuple[Fold, ...]
-    partners: tuple[Partner, ...]
-    weights: np.ndarray  # of the classifier, then of each partner
-
-    def parts(self, fold: int, inputs: Any) -> np.ndarray:
-        return np.stack([self.folds[fold](inputs), *(partner(fold, inputs) for partner in self.partners)])
-
-    def __call__(self, fold: int, inputs: Any) -> np.ndarray:
-        return np.tensordot(self.weights, self.parts(fold, inputs), 1)
-
-
-@record
 class ClassifierEvidence(Evidence):
+    kind = "classifier"
+
     features: Features
     raw: bool  # whether the classifier gets the columns as they are, and prepares them itself
-    ensemble: Ensemble
+    folds: tuple[Fold, ...]
+    blend: np.ndarray  # the weight of each of a fold's parts
     calibration: Calibration
     by_value: bool = False  # see `target_folds`
 
@@ -117,21 +104,23 @@ class ClassifierEvidence(Evidence):
         labels, (features, values) = sample.labels, sample.encoded
         assert labels is not None
         raw, inputs, (fold, by_value), folds = _train_somehow(sample, estimator, features, values)
-        partners = tuple(Partner(evidence.units, evidence.folds) for evidence in gaussians)
-        ensemble = Ensemble(tuple(folds), partners, np.ones(1))
-        parts = np.empty((1 + len(partners), len(fold), len(labels.classes)))
-        for i in range(len(folds)):
-            parts[:, fold == i] = ensemble.parts(i, inputs[fold == i])
-        if partners:
-            ensemble = replace(ensemble, weights=blend_weights(parts, labels))
-        scores = as_scores(np.tensordot(ensemble.weights, parts, 1))
+        for evidence in gaussians:
+            folds = [
+                replace(own, units=evidence.units, gaussians=(*own.gaussians, partner))
+                for own, partner in zip(folds, evidence.folds, strict=True)
+            ]
+        parts = np.empty((1 + len(folds[0].gaussians), len(fold), len(labels.classes)))
+        for i, own in enumerate(folds):
+            parts[:, fold == i] = own.parts(inputs[fold == i])
+        blend = blend_weights(parts, labels) if len(parts) > 1 else np.ones(1)
+        scores = as_scores(np.tensordot(blend, parts, 1))
         calibration = Calibration.fit(scores, labels, logarithmic=True)
         source = sample.source(labels, calibration.log_ratio(scores))
-        return cls(features, raw, ensemble, calibration, by_value), source
+        return cls(features, raw, (*folds,), blend, calibration, by_value), source
 
     def overfit(self, sample: Sample, source: Source) -> tuple[Overfit, ...]:
         """Any marks of training that a classifier bears which is the same in every fold."""
-        fold = self.ensemble.folds[0]
+        fold = self.folds[0]
         p = np.exp(fold(self.read(sample.table, sample.frame))) * fold.share
         return Overfit.find(self.features.names, source, p / p.sum(1, keepdims=True))
 
@@ -142,17 +131,19 @@ class ClassifierEvidence(Evidence):
         return _inputs(self.features, self.raw, table, chunk)
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
-        count = len(self.ensemble.folds)
-        return as_scores(np.mean([self.ensemble(fold, inputs) for fold in range(count)], axis=0))
+        return as_scores(np.mean([self._blended(fold, inputs) for fold in self.folds], axis=0))
 
     def log_ratio(self, scores: np.ndarray) -> np.ndarray:
         return self.calibration.log_ratio(scores)
 
     def held_out(self, inputs: np.ndarray) -> np.ndarray:
-        count, plain = len(self.ensemble.folds), np.empty((len(inputs), len(self.ensemble.folds[0].share)))
-        for fold, own in enumerate(target_folds(inputs, count, self.by_value)):
-            plain[own] = self.ensemble(fold, inputs[own])
+        plain = np.empty((len(inputs), len(self.folds[0].share)))
+        for fold, own in zip(self.folds, target_folds(inputs, len(self.folds), self.by_value), strict=True):
+            plain[own] = self._blended(fold, inputs[own])
         return self.log_ratio(as_scores(plain))
+
+    def _blended(self, fold: Fold, inputs: Any) -> np.ndarray:
+        return np.tensordot(self.blend, fold.parts(inputs), 1)
 
     def row_sampler(self, draws: Draws) -> RowSampler:
         return self.calibration.row_sampler(draws)

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from bayesshift.evidence.base import Evidence, RowSampler
 from bayesshift.evidence.features import Features
-from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians, Units
+from bayesshift.formulas.gaussian import Array, Gaussians, Units
 from bayesshift.io.tables import Table
 from bayesshift.problem.draws import Draws, Variable
 
@@ -26,7 +26,7 @@ class GaussianEvidence(Evidence):
 
     features: Features
     units: Units
-    classifier: Discriminant
+    classifier: Gaussians
 
     @abstractmethod
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:
@@ -55,7 +55,7 @@ class GaussianEvidence(Evidence):
             yield Gaussians.of(means[block], covariances[block], self.units)
 
     def row_sampler(self, draws: Draws) -> RowSampler:
-        count, roots = len(draws.prevalence[draws.for_rows]), self.classifier.gaussians.roots
+        count, roots = len(draws.prevalence[draws.for_rows]), self.classifier.roots
         too_big = roots.shape[1] > 1 and FEWEST_DRAWS * roots.size > HELD
         held = None if too_big else [block.scorer() for block in self.blocks(draws, count)]
 
@@ -73,8 +73,8 @@ class GaussianEvidence(Evidence):
 
     def describe(self, blocks: Iterator[Gaussians], places: np.ndarray) -> dict[str, Variable]:
         """The draws at `places` in the data's units: only variances if covariances are huge, then nothing."""
-        _, n_covariances, _, _ = self.classifier.gaussians.roots.shape
-        n_classes, names = len(self.classifier.offset), self.features.labels
+        _, n_covariances, _, _ = self.classifier.roots.shape
+        n_classes, names = self.classifier.means.shape[1], self.features.labels
         if len(places) * n_classes * len(names) > 2 * HELD:
             return {}
         to_data = np.diag(self.units.scale)[self.units.kept]

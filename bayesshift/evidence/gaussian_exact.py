@@ -18,7 +18,7 @@ from bayesshift.evidence.gaussian import (
 )
 from bayesshift.evidence.gaussian_input import read_covariances, read_means
 from bayesshift.evidence.sample import positive_class
-from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians, Units
+from bayesshift.formulas.gaussian import Array, Gaussians, Units
 from bayesshift.io.names import read_labels
 from bayesshift.io.records import record
 from bayesshift.problem.draws import Draws
@@ -29,6 +29,8 @@ from bayesshift.problem.source import Labels, Source
 @record
 class ExactGaussians(GaussianEvidence):
     """Classes taken to be truly Gaussian: given, or drawn by the joint model. Error rates need no rows."""
+
+    kind = "exact_gaussian"
 
     @classmethod
     def stated(
@@ -44,7 +46,7 @@ class ExactGaussians(GaussianEvidence):
         units = Units(centers.mean(axis=0), np.sqrt(np.diag(covariances.mean(axis=0))))
         center = Gaussians.of(centers[None], covariances[None], units)
         features = Features(names, named, {}, None, ())
-        evidence = cls(features, units, Discriminant(center, np.zeros(len(classes))))
+        evidence = cls(features, units, center)
 
         each = 2 ** int(np.clip(np.log2(4 * BLOCK / len(classes) / max(centers.shape)), 8, 14))
         rows, y = even_rows(center, each).reshape(-1, len(names)), np.repeat(np.arange(len(classes)), each)
@@ -53,10 +55,10 @@ class ExactGaussians(GaussianEvidence):
         return evidence, source, units.original(rows)
 
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:
-        yield self.classifier.gaussians
+        yield self.classifier
 
     def class_model(self, draws: Draws) -> tuple[Array, Array] | None:
-        center = self.classifier.gaussians
+        center = self.classifier
         n_classes, n_draws = center.means.shape[1], len(draws) if "class_mean" in draws.stored else 1
         most = min(HELD // (n_draws * n_classes), 2**18)
         if n_classes == 2 and center.roots.shape[1] == 1:

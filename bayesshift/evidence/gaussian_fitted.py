@@ -29,7 +29,6 @@ from bayesshift.formulas.gaussian import (
     Array,
     ClassPosterior,
     ClassPrior,
-    Discriminant,
     Gaussians,
     Statistics,
     Units,
@@ -51,8 +50,10 @@ PER_CLASS_NUMBERS = 2e6
 class FittedGaussians(GaussianEvidence):
     """Classes learnt from the source. `form` says whether row probabilities need `calibration`."""
 
+    kind = "gaussian"
+
     posterior: ClassPosterior
-    folds: tuple[Discriminant, ...]
+    folds: tuple[Gaussians, ...]
     calibration: Calibration
     form: Form
     coupling: Array | None  # (K, parameters); left out when they are so many that it no longer matters
@@ -122,7 +123,7 @@ class FittedGaussians(GaussianEvidence):
         return self.calibration.log_ratio(as_scores(plain)) if self.form.rejected else plain
 
     def held_out(self, inputs: Array) -> Array:
-        rows, plain = self.scores(inputs), np.empty((len(inputs), len(self.classifier.offset)))
+        rows, plain = self.scores(inputs), np.empty((len(inputs), self.classifier.means.shape[1]))
         for classifier, own in zip(
             self.folds, target_folds(inputs, len(self.folds), self.by_value), strict=True
         ):
@@ -167,7 +168,7 @@ class FittedGaussians(GaussianEvidence):
         return np.mean(means, 0), squares, np.trace(squares, axis1=1, axis2=2) / doubt + 1e-9
 
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:
-        size = self.classifier.gaussians.roots.size + self.classifier.gaussians.means.size
+        size = self.classifier.roots.size + self.classifier.means.size
         done = 0
         for number, block in enumerate(
             spans(ordered(draws)[: max(HELD // max(size, 1), FEWEST_DRAWS)], size)

@@ -35,7 +35,7 @@ def source_tree(
     n_draws, units, names = len(draws), evidence.units, evidence.features.labels
     if n_draws * len(classes) * len(names) > HELD:
         raise InputError(f"Draws × classes × features is over {HELD:,}; ask for fewer draws.")
-    rng, size = np.random.default_rng(draws.seed), evidence.classifier.gaussians.roots.size
+    rng, size = np.random.default_rng(draws.seed), evidence.classifier.roots.size
     kept = units.kept  # a constant has no density
     shown = np.sort(
         np.random.default_rng(0).permutation(len(y))[: max(HELD // (2 * n_draws * len(names)), 1)]

@@ -3,7 +3,7 @@
 A saved file then needs no pickle, and outlives the version of scikit-learn that made it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -16,7 +16,7 @@ _PAIRS = 1 << 15  # (tree, row) pairs that descend together: few enough to stay 
 
 
 @record
-class PortableTrees:
+class Trees:
     """The splits of many trees. A node is a split's index, or the bitwise complement of a leaf's."""
 
     roots: np.ndarray  # (trees,)
@@ -52,84 +52,43 @@ class PortableTrees:
 
 
 @record
-class PortableForest:
-    """The mean of the trees' class shares."""
+class Portable:
+    """A linear model; the mean of a forest's class shares; or a sum of boosted trees on the log scale.
+
+    There is one margin for two classes, and else K. Boosted trees take turns among the margins.
+    """
 
     n_features: int
-    trees: PortableTrees
-    shares: np.ndarray  # (leaves, K)
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        """Class probabilities (n, K) of rows (n, d)."""
-        return _in_blocks(self._mean_share, _rows(X, self.n_features), self.shares.shape[1])
-
-    def _mean_share(self, X: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            X = X.astype(np.float32)  # as scikit-learn's trees see it
-        total = np.zeros((len(X), self.shares.shape[1]))
-        for leaf in self.trees.leaves(X):  # in the original's order, so that tied scores stay tied
-            total += self.shares.take(leaf, axis=0)
-        return total / len(self.trees.roots)
-
-
-@record
-class PortableBoosting:
-    """A sum of trees on the log scale. Trees take turns among the margins: one for two classes, else K."""
-
-    n_features: int
-    trees: PortableTrees
-    steps: np.ndarray  # (leaves,)
-    baseline: np.ndarray  # (margins,)
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        """Class probabilities (n, K) of rows (n, d)."""
-        return _probabilities(_in_blocks(self._margins, _rows(X, self.n_features), len(self.baseline)))
-
-    def _margins(self, X: np.ndarray) -> np.ndarray:
-        margins = np.repeat(self.baseline[:, None], len(X), axis=1)
-        for turn, leaf in enumerate(self.trees.leaves(X)):
-            margins[turn % len(margins)] += self.steps.take(leaf)
-        return margins.T
-
-
-@record
-class PortableLogistic:
-    """Logistic regression."""
-
-    slopes: np.ndarray  # (margins, d)
-    intercepts: np.ndarray  # (margins,)
-
-    @property
-    def n_features(self) -> int:
-        return self.slopes.shape[1]
+    weights: np.ndarray  # slopes (margins, d), each leaf's shares (leaves, K), or its step (leaves,)
+    intercepts: np.ndarray | None  # (margins,); None for a forest
+    trees: Trees | None = None
+    scalers: tuple[np.ndarray, ...] = ()  # each a centre and a scale (2, d), applied first and in turn
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Class probabilities (n, K) of rows (n, d)."""
         X = _rows(X, self.n_features)
-        if not np.isfinite(X).all():
-            raise InputError("A logistic regression cannot score a missing or infinite value; fill it in.")
-        return _probabilities(X @ self.slopes.T + self.intercepts)
-
-
-@record
-class PortableScaled:
-    """A classifier of standardised features."""
-
-    centre: np.ndarray  # (d,)
-    scale: np.ndarray  # (d,)
-    classifier: "Portable"
-
-    @property
-    def n_features(self) -> int:
-        return len(self.centre)
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        """Class probabilities (n, K) of rows (n, d)."""
-        X = _rows(X, self.n_features)  # scikit-learn scales in the rows' own precision
-        return self.classifier.predict_proba((X - self.centre.astype(X.dtype)) / self.scale.astype(X.dtype))
-
-
-type Portable = PortableForest | PortableBoosting | PortableLogistic | PortableScaled
+        for centre, scale in self.scalers:  # scikit-learn scales in the rows' own precision
+            X = (X - centre.astype(X.dtype)) / scale.astype(X.dtype)
+        if self.trees is None:
+            if not np.isfinite(X).all():
+                raise InputError(
+                    "A logistic regression cannot score a missing or infinite value; fill it in."
+                )
+            return _probabilities(X @ self.weights.T + self.intercepts)
+        blocks = [slice(first, first + _ROWS) for first in range(0, len(X), _ROWS)]
+        if self.intercepts is None:
+            with np.errstate(over="ignore"):
+                X = X.astype(np.float32)  # as scikit-learn's forests see it
+            total = np.zeros((len(X), self.weights.shape[1]))
+            for block in blocks:
+                for leaf in self.trees.leaves(X[block]):  # in the original's order, so that ties stay tied
+                    total[block] += self.weights.take(leaf, axis=0)
+            return total / len(self.trees.roots)
+        margins = np.repeat(self.intercepts[:, None], len(X), axis=1)
+        for block in blocks:
+            for turn, leaf in enumerate(self.trees.leaves(X[block])):
+                margins[turn % len(margins), block] += self.weights.take(leaf)
+        return _probabilities(margins.T)
 
 
 def _rows(X: np.ndarray, n_features: int) -> np.ndarray:
@@ -139,13 +98,6 @@ def _rows(X: np.ndarray, n_features: int) -> np.ndarray:
     if X.ndim != 2 or X.shape[1] != n_features:
         raise InputError(f"The rows have shape {X.shape}; give the classifier's {n_features} columns.")
     return X
-
-
-def _in_blocks(evaluate: Callable[[np.ndarray], np.ndarray], X: np.ndarray, width: int) -> np.ndarray:
-    values = np.empty((len(X), width))
-    for first in range(0, len(X), _ROWS):
-        values[first : first + _ROWS] = evaluate(X[first : first + _ROWS])
-    return values
 
 
 def _probabilities(margins: np.ndarray) -> np.ndarray:

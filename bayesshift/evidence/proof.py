@@ -1,20 +1,14 @@
 """Copying a fitted scikit-learn classifier to plain arrays, and proving that the copy predicts as it does."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesshift.errors import InputError
-from bayesshift.evidence.portable import (
-    Portable,
-    PortableBoosting,
-    PortableForest,
-    PortableLogistic,
-    PortableScaled,
-    PortableTrees,
-)
+from bayesshift.evidence.portable import Portable, Trees
 
 SPLITS = 1_000  # tried in each classifier, from the roots down
 
@@ -48,10 +42,11 @@ def proved_copy(estimator: Any, rows: Any) -> Portable:
 
 def _at_splits(copy: Portable, rows: Any) -> list[np.ndarray]:
     """Rows with one value on a split point or next to it, in double and in single precision."""
-    if isinstance(copy, PortableScaled):
-        inner = _at_splits(copy.classifier, (pd.DataFrame(rows).to_numpy(float) - copy.centre) / copy.scale)
-        return [(X * copy.scale + copy.centre).astype(X.dtype) for X in inner]
-    if isinstance(copy, PortableLogistic) or not (finite := np.isfinite(copy.trees.threshold)).any():
+    if copy.scalers:
+        (centre, scale), rest = copy.scalers[0], replace(copy, scalers=copy.scalers[1:])
+        inner = _at_splits(rest, (pd.DataFrame(rows).to_numpy(float) - centre) / scale)
+        return [(X * scale + centre).astype(X.dtype) for X in inner]
+    if copy.trees is None or not (finite := np.isfinite(copy.trees.threshold)).any():
         return []
     trees, values, found = copy.trees, pd.DataFrame(rows).to_numpy(float), []
     # Rows are likeliest to reach the splits that come first in their tree.
@@ -92,7 +87,8 @@ def _convert(estimator: Any) -> Portable:
     if kind is DecisionTreeClassifier:
         return _forest([estimator.tree_])
     if kind is LogisticRegression and isinstance(estimator.coef_, np.ndarray):
-        return PortableLogistic(estimator.coef_.astype(float), np.array(estimator.intercept_, float, ndmin=1))
+        slopes = estimator.coef_.astype(float)
+        return Portable(slopes.shape[1], slopes, np.array(estimator.intercept_, float, ndmin=1))
     if kind is not Pipeline:
         raise _unsafe(kind.__name__)
     *scalers, last = (step for _, step in estimator.steps)
@@ -101,44 +97,34 @@ def _convert(estimator: Any) -> Portable:
         if type(scaler) is not StandardScaler:
             raise _unsafe(f"Pipeline with a {type(scaler).__name__}")
         centre = scaler.mean_ if scaler.with_mean else np.zeros(copy.n_features)
-        copy = PortableScaled(centre, scaler.scale_ if scaler.with_std else np.ones(copy.n_features), copy)
+        scale = scaler.scale_ if scaler.with_std else np.ones(copy.n_features)
+        copy = replace(copy, scalers=(np.stack([centre, scale]), *copy.scalers))
     return copy
 
 
-def _forest(members: list[Any]) -> PortableForest:
-    trees = _join(
-        [
-            (
-                t.children_left,
-                t.children_right,
-                t.feature,
-                t.threshold,
-                t.missing_go_to_left,
-                t.children_left < 0,
-            )
-            for t in members
-        ]
-    )
+def _forest(members: list[Any]) -> Portable:
+    fields = ("children_left", "children_right", "feature", "threshold", "missing_go_to_left")
+    trees = _join([(*(getattr(t, field) for field in fields), t.children_left < 0) for t in members])
     shares = np.concatenate([t.value[t.children_left < 0, 0] for t in members])
-    return PortableForest(members[0].n_features, trees, shares)
+    return Portable(members[0].n_features, shares, None, trees)
 
 
-def _boosting(estimator: Any) -> PortableBoosting:
+def _boosting(estimator: Any) -> Portable:
     members = [predictor.nodes for turn in estimator._predictors for predictor in turn]
     fields = ("left", "right", "feature_idx", "num_threshold", "missing_go_to_left")
     trees = _join([(*(nodes[field] for field in fields), nodes["is_leaf"] == 1) for nodes in members])
     steps = np.concatenate([nodes["value"][nodes["is_leaf"] == 1] for nodes in members])
-    return PortableBoosting(estimator.n_features_in_, trees, steps, estimator._baseline_prediction.ravel())
+    return Portable(estimator.n_features_in_, steps, estimator._baseline_prediction.ravel(), trees)
 
 
-def _join(members: list[tuple[np.ndarray, ...]]) -> PortableTrees:
+def _join(members: list[tuple[np.ndarray, ...]]) -> Trees:
     """Renumber trees, each as (left, right, feature, threshold, missing goes left, is a leaf) by node."""
     left, right, feature, threshold, missing_left, leaf = map(np.concatenate, zip(*members, strict=True))
     sizes = np.array([len(member[0]) for member in members])
     firsts = np.cumsum(sizes) - sizes
     node = np.where(leaf, -np.cumsum(leaf), np.cumsum(~leaf) - 1).astype(np.int32)
     children = (np.column_stack([left, right]) + np.repeat(firsts, sizes)[:, None])[~leaf]
-    return PortableTrees(
+    return Trees(
         node[firsts],
         node[children],
         feature[~leaf].astype(np.int32),

@@ -62,6 +62,8 @@ class ResultEvidence(Evidence):
     Under cross-fitting, its input also says which fold's rates to use: J + 1 is added for each.
     """
 
+    kind = "results"
+
     names: tuple  # the columns
     named: bool
     results: tuple[str, ...]

@@ -23,8 +23,10 @@ from bayesshift.problem.source import Labels, Source
 
 
 @record
-class ScoreColumns:
-    """Score columns in class order, and how they become log odds (n, 1) or log probabilities (n, K)."""
+class ScoreEvidence(Evidence):
+    """Score columns in class order, and their recalibration. Scores are log odds (n, 1), or logs (n, K)."""
+
+    kind = "scores"
 
     names: tuple  # as the user gave them, which is how a bare array will come
     order: tuple[int, ...]
@@ -33,12 +35,46 @@ class ScoreColumns:
     sign: float  # -1 where a single score speaks for the first class
     floor: float  # a probability of 0 counts as this: a little below the least that the source has
     middle: float
-    blend: np.ndarray | None = (
-        None  # (m, 1): where the columns are several judges of two classes, their weights
-    )
+    blend: np.ndarray | None = None  # (m, 1): the columns' weights, where they are judges of two classes
+    calibration: Calibration | None = None
+    trusted: np.ndarray | None = None  # (K,): with no calibration, the prevalence at which the scores hold
 
     @classmethod
-    def fit(cls, sample: Sample, classes: np.ndarray, positive: int | None) -> "ScoreColumns":
+    def fit(
+        cls, sample: Sample, prior: Prior, trained_prevalence: Any = None
+    ) -> tuple["ScoreEvidence", Source]:
+        labels, trained = sample.labels, None
+        if labels is None and trained_prevalence is None:
+            raise InputError(
+                "ScoreModel needs labels; give y, or for calibrated scores trained_prevalence= or BetaModel."
+            )
+        classes = labels.classes if labels else unlabelled_classes(sample, trained_prevalence)
+        positive = positive_class(sample.positive, classes)
+        columns = ScoreEvidence.of_columns(sample, classes, positive)
+        if trained_prevalence is not None:
+            trained = read_prevalence(trained_prevalence, classes, "trained_prevalence")
+            if not (columns.probabilities and trained.all()) or columns.blend is not None:
+                raise InputError(
+                    "trained_prevalence= needs one model's probabilities and shares above 0; or leave it out."
+                )
+        values = columns.read(sample.table, sample.frame)
+        if labels is None:
+            evidence = replace(columns, floor=1e-320, trusted=trained)
+            scores = evidence.scores(values)
+            p = softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
+            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), sample.weights)
+            return evidence, sample.source(labels, evidence.log_ratio(scores)[rows], trained)
+        scores = columns.scores(values)
+        calibration = Calibration.fit(
+            scores, labels, logarithmic=columns.probabilities and columns.blend is None, trusted=trained
+        )
+        return replace(columns, calibration=calibration), sample.source(
+            labels, calibration.log_ratio(scores), trained
+        )
+
+    @classmethod
+    def of_columns(cls, sample: Sample, classes: np.ndarray, positive: int | None) -> Self:
+        """How to read the columns, with no calibration yet."""
         given = sample.frame.columns.tolist()
         names = in_class_order(given, classes) if sample.table.named else given
         judges = are_judges(sample)
@@ -122,56 +158,6 @@ class ScoreColumns:
         bits = distance.view(np.uint64)
         return np.right_shift(bits, 44, out=bits).view(np.int64)
 
-
-@record
-class ScoreEvidence(Evidence):
-    """Scores, recalibrated; or with no labels to do that by, trusted at the prevalence `trusted`."""
-
-    source: ScoreColumns
-    calibration: Calibration | None
-    trusted: np.ndarray | None = None
-
-    @classmethod
-    def fit(cls, sample: Sample, prior: Prior, trained_prevalence: Any = None) -> tuple[Self, Source]:
-        labels, trained = sample.labels, None
-        if labels is None and trained_prevalence is None:
-            raise InputError(
-                "ScoreModel needs labels; give y, or for calibrated scores trained_prevalence= or BetaModel."
-            )
-        classes = labels.classes if labels else unlabelled_classes(sample, trained_prevalence)
-        positive = positive_class(sample.positive, classes)
-        columns = ScoreColumns.fit(sample, classes, positive)
-        if trained_prevalence is not None:
-            trained = read_prevalence(trained_prevalence, classes, "trained_prevalence")
-            if not (columns.probabilities and trained.all()) or columns.blend is not None:
-                raise InputError(
-                    "trained_prevalence= needs one model's probabilities and shares above 0; or leave it out."
-                )
-        values = columns.read(sample.table, sample.frame)
-        if labels is None:
-            evidence = cls(replace(columns, floor=1e-320), None, trained)
-            scores = evidence.scores(values)
-            p = softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
-            labels, rows = Labels.soft(classes, np.maximum(p, 1e-100), sample.weights)
-            return evidence, sample.source(labels, evidence.log_ratio(scores)[rows], trained)
-        scores = columns.scores(values)
-        calibration = Calibration.fit(
-            scores, labels, logarithmic=columns.probabilities and columns.blend is None, trusted=trained
-        )
-        return cls(columns, calibration), sample.source(labels, calibration.log_ratio(scores), trained)
-
-    def columns(self, table: Table) -> list:
-        return self.source.columns(table)
-
-    def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        return self.source.read(table, chunk)
-
-    def cell(self, inputs: np.ndarray) -> np.ndarray | None:
-        return self.source.cell(inputs)
-
-    def scores(self, inputs: np.ndarray) -> np.ndarray:
-        return self.source.scores(inputs)
-
     def log_ratio(self, scores: np.ndarray) -> np.ndarray:
         if self.calibration is not None:
             return self.calibration.log_ratio(scores)
@@ -179,16 +165,13 @@ class ScoreEvidence(Evidence):
         return (np.pad(scores, ((0, 0), (1, 0))) if scores.shape[1] == 1 else scores) - np.log(self.trusted)
 
     def called(self, inputs: np.ndarray) -> np.ndarray:
-        if self.source.blend is not None:
+        if self.blend is not None:
             return super().called(inputs)
         if inputs.shape[1] > 1:
             return inputs.argmax(1)
-        if not self.source.probabilities:  # a margin's origin may mean nothing
+        if not self.probabilities:  # a margin's origin may mean nothing
             return super().called(inputs)
-        return ((inputs[:, 0] >= 0.5) == (self.source.sign > 0)).astype(int)
-
-    def row_at(self, score: float, positive: int) -> np.ndarray | None:
-        return self.source.row_at(score, positive)
+        return ((inputs[:, 0] >= 0.5) == (self.sign > 0)).astype(int)
 
     def row_sampler(self, draws: Draws) -> RowSampler:
         if self.calibration is None:

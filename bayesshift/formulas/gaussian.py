@@ -66,10 +66,13 @@ class Gaussians:
     means : (S, K, d)
     roots : (S, G, d, d)
         Lower Cholesky factors of the precision matrices.
+    offset : (K,), optional
+        Where a single draw serves as a classifier, what is added to its log densities.
     """
 
     means: Array
     roots: Array
+    offset: Array | float = 0.0
 
     @classmethod
     def of(cls, means: Array, covariances: Array, units: Units) -> "Gaussians":
@@ -82,6 +85,10 @@ class Gaussians:
 
     def __len__(self) -> int:
         return len(self.means)
+
+    def __call__(self, rows: Array) -> Array:
+        """The first draw's log ratios (n, K) of rows (n, d)."""
+        return self.scorer()(rows)[0] + self.offset
 
     @cached_property
     def _white_means(self) -> Array:
@@ -124,17 +131,6 @@ class Gaussians:
         for g in range(roots.shape[1]):
             rows += (classes % roots.shape[1] == g)[..., None] * (noise @ roots[:, g])
         return rows
-
-
-@record
-class Discriminant:
-    """Log ratios (n, K) of rows (n, d), from one set of Gaussians and an offset (K,)."""
-
-    gaussians: Gaussians
-    offset: Array
-
-    def __call__(self, rows: Array) -> Array:
-        return self.gaussians.scorer()(rows)[0] + self.offset
 
 
 @record
@@ -252,7 +248,7 @@ class ClassPosterior:
         return Gaussians(means[None], (np.sqrt(df)[:, None, None] * scale)[None])
 
     @cached_property
-    def classifier(self) -> Discriminant:
+    def classifier(self) -> Gaussians:
         """The posterior mean of the log ratios, so that their draws are centred on it."""
         df, d = self._fit[1][:, None], self.prior.mean.shape[1]
         log_det = (digamma((df - np.arange(d)) / 2) - np.log(df / 2)).sum(axis=-1)
@@ -262,7 +258,7 @@ class ClassPosterior:
             self._counts[:, None] + (0 if self.conjugate else 1 / (precision * self.prior.mean_sd**2))
         )
         spread = np.broadcast_to(spread, self.prior.mean.shape).sum(axis=-1)
-        return Discriminant(self.center, (log_det - spread) / 2)
+        return Gaussians(self.center.means, self.center.roots, (log_det - spread) / 2)
 
     @property
     def n_normals(self) -> int:

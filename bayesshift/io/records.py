@@ -1,63 +1,69 @@
-"""Frozen records of plain data, and their form as JSON plus arrays. Only registered records are rebuilt."""
+"""Frozen records of plain data, and their form as a tree of dicts, tuples, arrays and single values.
 
-import json
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, dataclass_transform
+A tree names fields and never classes, which come from the fields' annotations. Where a field may hold one of
+several classes, each of them sets `kind`, and the tree has that too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+from types import UnionType
+from typing import Any, dataclass_transform, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 from bayesshift.errors import InputError
 
-_RECORDS: dict[str, type] = {}
+_RECORDS: set[type] = set()
+_hints = cache(get_type_hints)
 
 
 @dataclass_transform(frozen_default=True)
 def record[T](cls: type[T]) -> type[T]:
-    """Make a frozen dataclass that can be saved. Its name and fields become part of the file format."""
-    _RECORDS[cls.__name__] = made = dataclass(frozen=True, eq=False)(cls)
+    """Make a frozen dataclass that can be saved. Its fields' names become part of the file format."""
+    _RECORDS.add(made := dataclass(frozen=True, eq=False)(cls))
     return made
 
 
-def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Describe `value` in JSON terms, appending its numeric arrays to `arrays`."""
+def to_tree(value: Any) -> Any:
+    """Anything with a `storable` method is stored as what that returns."""
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
+    if value is None or isinstance(value, bool | int | float | str | np.ndarray):
         return value
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OUT":  # objects that JSON lacks, such as dates, become text
-            return {"text": json.loads(json.dumps(value.tolist(), default=str))}
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
     if isinstance(value, tuple | list):
-        return [flatten(item, arrays) for item in value]
-    if isinstance(value, dict):
-        return {"items": flatten(list(value.items()), arrays)}
-    if isinstance(value, pd.Series):
-        return flatten(value.to_dict(), arrays)
-    if hasattr(value, "storable"):
-        return flatten(value.storable(), arrays)
-    name = type(value).__name__
-    if _RECORDS.get(name) is not type(value) or not is_dataclass(value):
+        return tuple(map(to_tree, value))
+    if isinstance(value, dict | pd.Series):
+        return {to_tree(key): to_tree(item) for key, item in value.items()}
+    value = value.storable() if hasattr(value, "storable") else value
+    if type(value) not in _RECORDS:
+        name = type(value).__name__
         raise InputError(f"A {name} cannot be saved as plain data; give numbers, lists or dicts instead.")
-    return {
-        "record": name,
-        "fields": {f.name: flatten(getattr(value, f.name), arrays) for f in fields(value)},
-    }
+    kind = {"kind": value.kind} if hasattr(value, "kind") else {}
+    return kind | {field.name: to_tree(getattr(value, field.name)) for field in fields(value)}
 
 
-def rebuild(node: Any, arrays: list[np.ndarray]) -> Any:
-    """The inverse of `flatten`. Lists come back as tuples."""
-    match node:
-        case list():
-            return tuple(rebuild(item, arrays) for item in node)
-        case {"text": text}:
-            return np.array(text)
-        case {"array": index}:
-            return arrays[index]
-        case {"items": items}:
-            return dict(rebuild(items, arrays))
-        case {"record": name, "fields": values}:
-            return _RECORDS[name](**{key: rebuild(item, arrays) for key, item in values.items()})
-    return node
+def from_tree(node: Any, hint: Any) -> Any:
+    """The inverse of `to_tree`, for a value annotated `hint`. A field that is absent takes its default."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return from_tree(node, parts[0])  # so a record must come first
+    if origin is tuple and parts[1:] == (...,) and node is not None:
+        return tuple(from_tree(item, parts[0]) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if origin is dict:
+        return {key: from_tree(item, parts[1]) for key, item in node.items()}
+    if kinds := dict(_kinds(hint)):
+        hint, node = kinds[node["kind"]], {name: item for name, item in node.items() if name != "kind"}
+    if hint not in _RECORDS:
+        return node
+    return hint(**{name: from_tree(item, _hints(hint)[name]) for name, item in node.items()})
+
+
+def _kinds(base: Any) -> Iterator[tuple[str, type]]:
+    for cls in _RECORDS:
+        named = "kind" in vars(cls) and "kind" not in cls.__annotations__
+        if named and base in cls.__mro__:
+            yield vars(cls)["kind"], cls

@@ -35,6 +35,7 @@ from bayesshift.sampling.routes import generator
 class Model(ABC):
     """The base of every model: `fit` learns from the source, and `adapt` answers for a target."""
 
+    kind: ClassVar[str]  # its name in saved files
     methods: ClassVar[tuple[str, ...]] = ("moments", "em")
     gaussian_priors: ClassVar[bool] = False
     sees: ClassVar[str] = "features"  # or "scores" or "results"
@@ -129,9 +130,8 @@ class Model(ABC):
         from bayesshift.saving.archive import write_archive
 
         fit = self._fitted
-        payload = {"kind": type(self).__name__, "settings": self._settings(), "fit": fit}
-        payload["inputs"] = self._inputs.stored(keep, fit.evidence, fit.source)
-        write_archive(path, payload)
+        inputs = self._inputs.stored(keep, fit.evidence, fit.source)
+        write_archive(path, {"kind": self.kind, "settings": self._settings(), **vars(fit), "inputs": inputs})
 
     def __repr__(self) -> str:
         if not hasattr(self, "fit_"):

@@ -18,7 +18,7 @@ from bayesshift.evidence.sample import Sample, positive_class
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.io.names import listing
 from bayesshift.models.base import Model
-from bayesshift.parts.beta import Tally, add_family, joint_model, joint_start
+from bayesshift.parts.beta import add_family, joint_model, joint_start, score_sums
 from bayesshift.posterior.core import Posterior
 from bayesshift.problem.draws import Draws
 from bayesshift.problem.prior import Prior
@@ -51,6 +51,7 @@ class BetaModel(Model):
     [0.4, 0.6] 0.9
     """
 
+    kind = "beta"
     methods = ("moments", "joint", "em")
     sees = "scores"
 
@@ -92,7 +93,7 @@ class BetaModel(Model):
 
     def _learn(self, sample: Sample) -> Fit:
         evidence, source = BetaEvidence.fit(sample, self.prior, self.concentration)
-        checks, overfit = evidence.form.checks(), evidence.source.overfit(sample, source)
+        checks, overfit = evidence.form.checks(), evidence.overfit(sample, source)
         return Fit.of(sample, evidence, source, "calibrated scores of the Beta family", checks, overfit)
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
@@ -102,7 +103,7 @@ class BetaModel(Model):
         from bayesshift.sampling.backend import pm, pt
 
         share = pm.modelcontext(None)["source_prevalence"]
-        add_family(share, self._evidence.posterior.data())
+        add_family(share, self._evidence.family)
         # The scores' likelihood already holds the chance of the class counts, which the model has too.
         pm.Potential("counted_once", -(problem.source.labels.counts * pt.log(share)).sum())
 
@@ -112,13 +113,16 @@ class BetaModel(Model):
                 f"Rows × classes is {cells:,}, and method='joint' takes {MOST_JOINT_CELLS:,}; "
                 "give a random sample of the target, or use method='moments'."
             )
-        source, p = self._evidence.posterior, class_probabilities(self._evidence.source, inputs)
-        both = replace(source, tally=source.tally + Tally.of(p, np.ones(len(p))))
-        return both.data() | {
-            "source_prior": source.source_prior,
-            "target_prior": np.ones(problem.n_classes) if problem.alpha is None else problem.alpha,
-            "target_scores": np.ascontiguousarray(p),
-        }
+        family, p = self._evidence.family, class_probabilities(self._evidence, inputs)
+        both = {name: family[name] + sums for name, sums in score_sums(p, np.ones(len(p))).items()}
+        return (
+            family
+            | both
+            | {
+                "target_prior": np.ones(problem.n_classes) if problem.alpha is None else problem.alpha,
+                "target_scores": np.ascontiguousarray(p),
+            }
+        )
 
     def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
         return joint_model(self._joint_data(problem, inputs), self.classes_.tolist())

@@ -25,6 +25,8 @@ class ClassifierModel(Model):
     prior : Prior, optional
     """
 
+    kind = "classifier"
+
     def __init__(self, estimator: Any = None, *, prior: Prior | None = None) -> None:
         if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "get_params")):
             raise InputError(

@@ -49,6 +49,7 @@ class ConfusionModel(Model):
     [0.4, 0.4]
     """
 
+    kind = "confusion"
     sees = "results"
 
     @classmethod

@@ -13,7 +13,7 @@ from bayesshift.evidence.gaussian import GaussianEvidence
 from bayesshift.evidence.gaussian_exact import ExactGaussians
 from bayesshift.evidence.gaussian_fitted import FittedGaussians
 from bayesshift.evidence.sample import Sample
-from bayesshift.formulas.gaussian import Array, Discriminant, Gaussians
+from bayesshift.formulas.gaussian import Array, Gaussians
 from bayesshift.models.base import Model
 from bayesshift.parts import gaussian as builders
 from bayesshift.posterior.core import Posterior
@@ -52,6 +52,7 @@ class GaussianModel(Model):
     array([[0.0393, 0.9607]])
     """
 
+    kind = "gaussian"
     methods = ("moments", "joint", "em")
     gaussian_priors = True
 
@@ -85,9 +86,7 @@ class GaussianModel(Model):
             On the target prevalence.
         """
         evidence, source, rows = ExactGaussians.stated(means, covariance, prevalence, positive)
-        model = cls(
-            "shared" if evidence.classifier.gaussians.roots.shape[1] == 1 else "per_class", prior=prior
-        )
+        model = cls("shared" if evidence.classifier.roots.shape[1] == 1 else "per_class", prior=prior)
         for name in GAUSSIAN_FIELDS:
             if getattr(model.prior, name) is not None:
                 raise InputError(f"from_params takes the classes as known; leave {name} out of the prior.")
@@ -221,7 +220,7 @@ class GaussianModel(Model):
             structure=(
                 "gaussian",
                 self.covariance,
-                self._evidence.classifier.gaussians.means.shape,
+                self._evidence.classifier.means.shape,
                 inputs.shape[1],
             ),
             draws=n,
@@ -248,7 +247,7 @@ class GaussianModel(Model):
         center = Gaussians.of(
             means[None], covariances.reshape(1, -1, *covariances.shape[-2:]), evidence.units
         )
-        joint = ExactGaussians(evidence.features, evidence.units, Discriminant(center, np.zeros(len(means))))
+        joint = ExactGaussians(evidence.features, evidence.units, center)
         return replace(
             self.fit_, evidence=joint, checks=(evidence.form.check_joint(draws.prevalence, moments),)
         )

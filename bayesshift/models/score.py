@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import pandas as pd
-
 from bayesshift.checks.check import Check
 from bayesshift.checks.in_sample import in_sample
 from bayesshift.evidence.fit import Fit
@@ -35,6 +33,7 @@ class ScoreModel(Model):
     0.1
     """
 
+    kind = "score"
     sees = "scores"
 
     def __init__(self, *, trained_prevalence: Any = None, prior: Prior | None = None) -> None:
@@ -42,14 +41,11 @@ class ScoreModel(Model):
         self.trained_prevalence = trained_prevalence
 
     def _settings(self) -> dict[str, Any]:
-        trained = self.trained_prevalence
-        return super()._settings() | {
-            "trained_prevalence": trained.to_dict() if isinstance(trained, pd.Series) else trained
-        }
+        return super()._settings() | {"trained_prevalence": self.trained_prevalence}
 
     def _learn(self, sample: Sample) -> Fit:
         evidence, source = ScoreEvidence.fit(sample, self.prior, self.trained_prevalence)
-        overfit = evidence.source.overfit(sample, source)
+        overfit = evidence.overfit(sample, source)
         return Fit.of(sample, evidence, source, "a classifier's scores", overfit=overfit)
 
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:

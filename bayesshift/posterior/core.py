@@ -325,11 +325,7 @@ class Posterior:
         for name, values in inputs["kept"].items():  # the file will not hold the target's prices
             inputs["kept"][name] = now = values.copy()
             now[own] = repriced(self, name, values[own], self.inputs.target)
-        payload = {
-            "kind": "Posterior",
-            "state": {name: getattr(self, name) for name in names},
-            "inputs": inputs,
-        }
+        payload = {"kind": "posterior", **{name: getattr(self, name) for name in names}, "inputs": inputs}
         write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:

@@ -72,20 +72,25 @@ class Inputs:
             "columns": self.columns,
             "length": self.index if isinstance(self.index, int) else len(self.index),
             "rows": self.rows,
-            "outlines": outlines,
+            "outlined": (*outlines,),
+            "outlines": np.array([*outlines.values()]),
             "weights": self.weights if isinstance(self.weights, str) else None,
         }
 
     @classmethod
-    def restored(cls, stored: dict[str, Any] | None, source: Source, paths: Iterable[Path]) -> "Inputs":
-        if stored is None:  # release 0.1 stored none of this
-            stated = source.known_prevalence is not None
-            return cls(
-                columns=() if stated else None, index=len(source.log_ratio), paths=(*paths,), loaded=True
-            )
-        kept = FrameTable(pd.DataFrame(stored["kept"]), "the saved source", True, ())
-        known = (stored[name] for name in ("columns", "length", "rows", "outlines"))
-        return cls(kept, *known, None, stored["weights"], (*paths,), True)  # type: ignore[call-arg]
+    def restored(
+        cls,
+        length: int,
+        kept: dict[str, np.ndarray] | None = None,
+        outlined: Iterable[str] = (),
+        outlines: Iterable[np.ndarray] = (),
+        **rest: Any,
+    ) -> "Inputs":
+        """From what `stored` gave."""
+        source = None if kept is None else FrameTable(pd.DataFrame(kept), "the saved source", True, ())
+        return cls(
+            source, index=length, outlines=dict(zip(outlined, outlines, strict=True)), loaded=True, **rest
+        )
 
 
 def feature_costs(evidence: Evidence) -> list[str]:

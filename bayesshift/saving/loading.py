@@ -1,8 +1,11 @@
 """Opening saved posteriors and models."""
 
+from dataclasses import fields
 from pathlib import Path
+from typing import get_type_hints
 
-import bayesshift.evidence.portable  # noqa: F401  (registers the records of a saved classifier)
+from bayesshift.evidence.fit import Fit
+from bayesshift.io.records import from_tree
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
 from bayesshift.models.classifier import ClassifierModel
@@ -11,22 +14,20 @@ from bayesshift.models.gaussian import GaussianModel
 from bayesshift.models.score import ScoreModel
 from bayesshift.posterior.core import Posterior
 from bayesshift.posterior.inputs import Inputs
+from bayesshift.problem.prior import Prior
 from bayesshift.saving.archive import read_archive
 
-MODELS = {
-    cls.__name__: cls for cls in (BetaModel, ClassifierModel, ConfusionModel, GaussianModel, ScoreModel)
-}
+MODELS = {cls.kind: cls for cls in (BetaModel, ClassifierModel, ConfusionModel, GaussianModel, ScoreModel)}
+PARTS = get_type_hints(Fit) | {f.name: f.type for f in fields(Posterior) if f.name != "inputs"}
 
 
 def load(path: str | Path) -> Posterior | Model:
     """Open a file that `save` wrote. It holds only plain data, so nothing in it is run."""
-    saved = read_archive(path)
-    if saved["kind"] == "Posterior":
-        inputs = Inputs.restored(saved.get("inputs"), saved["state"]["problem"].source, [])
-        return Posterior(**saved["state"], inputs=inputs)
-    model = MODELS[saved["kind"]](**saved["settings"])
-    model.fit_ = saved["fit"]
-    model._inputs = Inputs.restored(
-        saved.get("inputs"), model.fit_.source, [Path(path).expanduser().absolute()]
-    )
+    saved = read_archive(path, PARTS)
+    kind, inputs = saved.pop("kind"), saved.pop("inputs")
+    if kind == "posterior":
+        return Posterior(**saved, inputs=Inputs.restored(**inputs))
+    settings = saved.pop("settings")
+    model = MODELS[kind](**settings | {"prior": from_tree(settings["prior"], Prior)})._keep(Fit(**saved))
+    model._inputs = Inputs.restored(**inputs, paths=(Path(path).expanduser().absolute(),))
     return model

@@ -1,8 +1,6 @@
 """Save a sample of every stored record, with its answers, using whichever bayesshift is on the path.
 
-Run it once for each released format, from that release: python tests/saved/make.py v1
-
-Version 1.1 only added to version 1, so its samples hold only what was added.
+Run it once for each released format, from that release: python tests/saved/make.py v2
 """
 
 import json
@@ -60,6 +58,8 @@ def models(source):
         "groups": bs.fit(source, label="y", score="p", features=["z"], groups="site", weights="w"),
         "three": bs.fit(source, label="kind", score=THREE, positive="a"),
         "trained": bs.ScoreModel(trained_prevalence=[0.5, 0.5]).fit(source[["p"]]),
+        "beta": bs.fit(source, label="y", score="p", model="beta"),
+        "trees": bs.fit(source, **two, model="trees"),
         "grades": bs.fit(source, label="y", result="grade"),
     }
 
@@ -93,7 +93,7 @@ def posteriors(fitted, source, target):
     }
 
 
-def additions(source):
+def rarer(source):
     copies = pd.concat([source, source.sample(100, replace=True, random_state=0)])
     marked = source.assign(z=source.z + 5 * source.y, y=source.y.map({0: "9", 1: "10"}))
     rng = np.random.default_rng(1)
@@ -145,10 +145,10 @@ if __name__ == "__main__":
     folder.mkdir()
     source, target = table(150, 0.5, rng), table(200, 0.25, rng)
     target.to_csv(folder / "target.csv", index=False)
-    first = sys.argv[1] == "v1"
-    fitted, expected = models(source) if first else additions(source), {}
-    for name, saved in (fitted | (posteriors(fitted, source, target) if first else {})).items():
-        saved.save(folder / f"{name}.nc", **{} if first else {"keep": "w"})
+    fitted, expected = models(source), {}
+    samples = fitted | posteriors(fitted, source, target) | (priced := rarer(source))
+    for name, saved in samples.items():
+        saved.save(folder / f"{name}.nc", keep=["w"] * (name in priced))
         loaded = bs.load(folder / f"{name}.nc")
         expected[name] = answers(adapted(loaded, target), target)
     lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in expected.items())
