@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.decisions.intervals import CI_PROB, check_interval
-from bayesshift.decisions.rule import Rule
 from bayesshift.errors import InputError
 from bayesshift.estimation import estimate
-from bayesshift.formulas.correction import reweight
 from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, match_labels, read_labels
 from bayesshift.io.progress import track
@@ -18,7 +16,7 @@ from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding
 from bayesshift.models.one_table import counted_periods
 from bayesshift.posterior.core import Posterior
-from bayesshift.posterior.record import LEAST_PAST, realised_costs
+from bayesshift.posterior.record import LEAST_PAST, real_costs
 from bayesshift.problem.history import LEAST_ROWS
 from bayesshift.problem.sums import group_codes, read_periods
 from bayesshift.problem.target import read_strata, read_weights
@@ -101,10 +99,4 @@ def _judged(post: Posterior, target: Table, labels: np.ndarray, costs: Any, ci_p
     for k, (name, values) in enumerate(found.to_dict("index").items()):
         if source.positive in (None, k):
             row |= {key if k == source.positive else f"{key}_{name}": value for key, value in values.items()}
-    if costs is None:
-        return row
-    log_ratio = post.evidence.log_ratio(post.evidence.scores(post.evidence.read(target, frame)))
-    p = {"adapted": post.predict_proba(target), "unadapted": reweight(log_ratio, source.unadapted)}
-    return row | realised_costs(
-        p, Rule.of(costs, post.classes, source.positive).table(target, frame), y, weights
-    )
+    return row if costs is None else row | real_costs(post, costs, target, y, weights)

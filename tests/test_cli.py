@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 import bayesshift as bs
 from bayesshift.cli import main, values
 from bayesshift.cli.demo import split
-from bayesshift.cli.parser import MODELS, build
-from bayesshift.cli.wording import as_flags, printable
+from bayesshift.cli.flags import MODELS
+from bayesshift.cli.parser import build
+from bayesshift.cli.wording import as_flags
+from bayesshift.words import printable
 
 SCORED = "estimate source.csv target.csv --label y --score s"
 COSTS = "--false-positive 1 --false-negative 4"
@@ -164,6 +166,11 @@ def test_fit_adapt_and_report_give_what_estimate_gives(run, ask):
     assert "bayesshift adapt" in run("report model.nc")[2]
 
 
+def test_a_difference_without_strata_is_refused_before_the_target_is_read(run):
+    assert run("fit source.csv --label y --score s --save model.nc")[0] == 0
+    assert "name their column with --by" in run("adapt model.nc absent.csv --difference north south")[2]
+
+
 def test_counts_reproduce_the_published_survey(ask):
     found = ask(f"counts 50 3330 {TEST}")["prevalence"]["1"]
     assert found["mean"] == pytest.approx(0.0104, abs=4 * found["sd"] / 1000**0.5)
@@ -224,6 +231,8 @@ def test_strict_has_its_own_exit_code_and_still_answers(run):
         (f"{SCORED} --ordered", "--by"),
         (f"{SCORED} --difference north south", "--by"),
         (f"{SCORED} --prevalence 0.9,0.1", "leave TARGET out"),
+        (f"{SCORED} --prevalence 0.9,0.3 --output out.csv", "--prevalence"),
+        (f"{SCORED} --false-positive -1 --false-negative 4", "(--false-positive -1, --false-negative 4)"),
         ("adapt source.csv target.csv", "not a file that bayesshift saved"),
         (f"counts 50 {TEST}", "two counts"),
         (f"counts 50 3,330 {TEST}", "digits only"),

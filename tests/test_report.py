@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesshift as bs
-from bayesshift.report.words import amounts, percent, plain
+from bayesshift.words import amounts, percent, plain
 
 COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
 ODD = ["_a<script>alert(1)</script>", "$x$ 顧客 & \x07" + "long" * 50]
@@ -87,7 +87,9 @@ def test_the_first_screen_agrees_with_the_posterior(post, report):
         f"{row.source:.1%}",
         f"{row.naive:.1%}",
         "at least 20.0%",
-        f"{saving.saving:.3f} a row ({saving.saving_lower:.3f} to {saving.saving_upper:.3f})",
+        f"{saving.saving:.3f} a row ({saving.saving_lower:.3f} to {saving.saving_upper:.3f})".replace(
+            "-", "−"
+        ),
         COSTS.describe(["y = 0", "y = 1"], 1),
     ):
         assert said in page.first_screen
@@ -110,7 +112,8 @@ def test_a_loaded_posterior_gives_the_same_file(post, report, tmp_path):
 def test_options_reach_the_page(post, report):
     page = report(post, costs=COSTS, capacity=150, threshold=1.0, ci_prob=0.8, ci_kind="hdi", title="Calls")
     row = post.summary(ci_prob=0.8, ci_kind="hdi").loc[1]
-    assert f"80% interval {row.lower:.1%} to {row.upper:.1%}" in page.text and "95%" not in page.text
+    assert f"80% interval {row.lower:.1%} to {row.upper:.1%}" in page.text
+    assert "95%" not in re.sub("Of that doubt, .*? drift", "", page.text)  # whose shares may be anything
     assert page.text.startswith("Calls") and "Keep your rule" in page.first_screen
     assert report(post, costs=COSTS, capacity=600, threshold=4.0).number("Act on about") == 600
     # Any rule fills so few places with the same rows, so the saving is against doing nothing.

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
+from bayesshift.words import points
 
 
 def audit_selection(problem: Problem) -> Check:

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import betainc
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.checks.gaussian_form import LEVEL, MATERIAL, Form, apart
 from bayesshift.io.records import record
 from bayesshift.parts.beta import COARSEST
+from bayesshift.words import points
 
 _COMPARED = 1_000  # distinct scores of a class at which the distributions are compared
 _UNCLEAR = 0.05  # a mean move in probability that is too large to pass, even if chance could explain it

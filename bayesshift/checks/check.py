@@ -25,11 +25,6 @@ class Check:
         return {True: "pass", False: "FAIL", None: "untested"}[self.passed]
 
 
-def points(share: float) -> str:
-    """A difference between two proportions, in words."""
-    return "under 0.1 points" if share < 0.001 else f"{100 * share:.{int(share < 0.1)}f} points"
-
-
 def encoding_note(side: str, encoding: str | None) -> tuple[Check, ...]:
     """Names any encoding but UTF-8, since one code page cannot be told from another."""
     message = f"The {side} was read as {encoding}; if names look garbled, name its encoding with encoding=."

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.draws import COVARIATE, Draws
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
+from bayesshift.words import points
 
 
 def shift_found(draws: Draws) -> str:

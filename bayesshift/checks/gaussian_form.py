@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import chdtri, log_softmax
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.io.records import record
 from bayesshift.problem.source import Labels
+from bayesshift.words import points
 
 LEVEL = 0.01
 MATERIAL = 0.02  # a mean move in probability that is too small to matter under `joint`

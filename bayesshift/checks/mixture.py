@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.drift import Drift
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
+from bayesshift.words import points
 
 LEVEL = 0.03  # shared among the views of the misfit
 RANGE_LEVEL = 0.005

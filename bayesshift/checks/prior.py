@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.draws import Draws
 from bayesshift.problem.problem import Problem
+from bayesshift.words import points
 
 SLIGHT = 0.05
 

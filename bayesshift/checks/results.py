@@ -3,11 +3,12 @@
 import numpy as np
 from scipy.special import betainc
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.checks.mixture import HARMLESS, RANGE_LEVEL
 from bayesshift.io.names import listing
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.result_rates import ResultRates
+from bayesshift.words import points
 
 
 def new_results(problem: Problem, log_ratio: np.ndarray) -> Check | None:

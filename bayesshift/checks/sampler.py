@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.draws import Draws
+from bayesshift.words import points
 
 TAIL_ERROR = 2.7  # the standard error of a normal's 2.5% quantile, over that of its mean
 

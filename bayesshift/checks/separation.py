@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesshift.checks.check import Check, points
+from bayesshift.checks.check import Check
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
+from bayesshift.words import points
 
 LEAST_DISTANCE = 0.1  # in within-class standard deviations
 MOST_DOUBT = 0.3  # the share of the prior's variance that endless target rows would leave

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from bayesshift.cli.parser import parse
-from bayesshift.cli.wording import as_flags, printable
+from bayesshift.cli.wording import as_flags
 from bayesshift.errors import InputError
+from bayesshift.words import printable
 
 FAILED, MISTAKE, CHECK_FAILED, ALERT, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 4, 130, 141
 

@@ -1,16 +1,16 @@
-"""What each command does. Each imports only the models that it needs."""
+"""What each command does. The names of `bs` load on first use, so each imports only what it needs."""
 
-import json
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import bayesshift as bs
 from bayesshift.checks.check import encoding_note
-from bayesshift.cli import text
-from bayesshift.cli.answer import describe
+from bayesshift.cli.answer import describe, with_flags
 from bayesshift.cli.counts import read_counts
 from bayesshift.cli.options import (
+    NO_STRATA,
     check_columns,
     check_effects,
     check_outputs,
@@ -21,7 +21,8 @@ from bayesshift.cli.options import (
     read_costs,
     read_population,
 )
-from bayesshift.cli.wording import as_flags, printable
+from bayesshift.cli.parser import SAMPLING, SOURCE, TARGET
+from bayesshift.cli.wording import as_flags
 from bayesshift.decisions.shares import strata_of
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
@@ -30,22 +31,10 @@ from bayesshift.io.output import atomic
 from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
 from bayesshift.problem.prior import Prior
-
-SOURCE = (
-    "label",
-    "score",
-    "result",
-    "model",
-    "features",
-    "positive",
-    "groups",
-    "time",
-    "weights",
-    "trained_prevalence",
-    "confirm",
-)
-SAMPLING = ("ordered", "drift", "draws", "seed")
-TARGET = ("labels", "audit", "by", "prevalence", "method", "sampler", *SAMPLING)
+from bayesshift.report import terminal
+from bayesshift.report.as_json import as_json
+from bayesshift.report.page import Grid
+from bayesshift.words import percent, printable
 
 
 def run(args: Namespace) -> tuple[str, list[str], str]:
@@ -64,15 +53,13 @@ def run(args: Namespace) -> tuple[str, list[str], str]:
         return _backtest(args, costs), [], ""
     post = {"estimate": _estimate, "adapt": _adapt, "report": _report, "counts": _counts}[args.command](args)
     rules = given(args, "threshold", "capacity") if costs else {}
-    if (
-        costs
-        and is_settled(args)
-        and (costs.per_row or (args.capacity is not None and not post.problem.summary))
-    ):
+    needs_rows = costs and (costs.per_row or (args.capacity is not None and not post.problem.summary))
+    if needs_rows and is_settled(args):
         rules["X"] = args.target and _target_rows(args)
     answer = describe(post, costs, rules, args) | {"files": _write(post, costs, rules, args)}
-    shown = json.dumps(answer, indent=2, allow_nan=False) if args.json else text.render(answer)
-    return shown, [check.name for check in post.checks if check.passed is False], text.alert(answer)
+    failed = [check.name for check in post.checks if check.passed is False]
+    alert = terminal.alert(answer) if answer["alert"] and answer["alert"]["raised"] else ""
+    return as_json(answer) if args.json else terminal.render(answer), failed, alert
 
 
 def _source(args: Namespace) -> dict[str, Any]:
@@ -82,7 +69,7 @@ def _source(args: Namespace) -> dict[str, Any]:
     if ids and is_settled(args):
         source = opened(args, args.source)
         ids = [name for name in ids if has_columns(source, [name])]
-    return given(args, *SOURCE) | _prior(args) | {"exclude": [*(args.exclude or ()), *ids]}
+    return given(args, *SOURCE.split()) | _prior(args) | {"exclude": [*(args.exclude or ()), *ids]}
 
 
 def _prior(args: Namespace) -> dict[str, Any]:
@@ -90,58 +77,45 @@ def _prior(args: Namespace) -> dict[str, Any]:
 
 
 def _target(args: Namespace) -> dict[str, Any]:
-    return given(args, *TARGET) | {"population": read_population(args)}
+    return given(args, *TARGET.split()) | {"population": read_population(args)}
 
 
 def _estimate(args: Namespace) -> Posterior:
-    from bayesshift.estimation import estimate
-
     target = None if is_settled(args) else args.target
     encoding = encoding_for(args, args.source, target)
-    return estimate(args.source, target, **_source(args), **_target(args), encoding=encoding)
+    return bs.estimate(args.source, target, **_source(args), **_target(args), encoding=encoding)
 
 
 def _fit(args: Namespace) -> str:
-    from bayesshift.estimation import fit
-
-    model = fit(args.source, **_source(args), encoding=args.encoding)
+    model = bs.fit(args.source, **_source(args), encoding=args.encoding)
     model.save(args.save, **given(args, "keep"))
     source = model.fit_.source
-    shares = ([str(name), text.percent(p)] for name, p in zip(source.classes, source.prevalence, strict=True))
-    sections = [
-        text.paragraph(f"Model: {as_flags(model.fit_.description)}"),
-        text.table(["class", "source"], shares),
-        "\n".join(text.checks(model.fit_.checks)) if model.fit_.checks else "",
-        f"Wrote {printable(args.save)}",
-    ]
-    return "\n\n".join(filter(None, sections))
+    rows = [[str(name), percent(p)] for name, p in zip(source.classes, source.prevalence, strict=True)]
+    return terminal.sections(
+        [terminal.paragraph(f"Model: {as_flags(model.fit_.description)}")],
+        [terminal.table(Grid(["Class", "Source rate"], rows))],
+        terminal.checks(with_flags(model.fit_.checks)) if model.fit_.checks else [],
+        [f"Wrote {printable(args.save)}"],
+    )
 
 
 def _backtest(args: Namespace, costs: Costs | None) -> str:
-    from bayesshift.backtesting import backtest
-
     options = _source(args) | given(args, "drift", "draws", "seed", "ci_prob", "encoding")
-    found = backtest(args.source, costs=costs, **options)
-    if args.json:
-        return json.dumps({str(name): row for name, row in found.to_dict("index").items()}, indent=2)
-    return text.backtest(found)
-
-
-def _load(path: str) -> Any:
-    from bayesshift.saving.loading import load
-
-    return load(path)
+    found = bs.backtest(args.source, costs=costs, **options)
+    return as_json(found) if args.json else terminal.backtest(found, args.ci_prob)
 
 
 def _adapt(args: Namespace) -> Posterior:
     if args.target is None and args.prevalence is None and args.prior is None:
         raise InputError("There is nothing to adapt to; give TARGET, --prevalence or --prior.")
-    options, model = _target(args) | given(args, "weights", "time", "confirm"), _load(args.saved)
+    options, model = _target(args) | given(args, "weights", "time", "confirm"), bs.load(args.saved)
     if isinstance(model, Posterior):
         raise InputError(
             f"{args.saved} holds a posterior; show it with `bayesshift report`, or save a model with "
             "`bayesshift fit`."
         )
+    if args.difference and args.by is None and model.fit_.source.calendar is None:
+        raise InputError(NO_STRATA)
     if args.prior is not None:
         model.prior = replace(model.prior, target_prevalence=args.prior)
     if args.target is None or is_settled(args):
@@ -156,17 +130,15 @@ def _target_rows(args: Namespace, *text: Any) -> Table:
 
 
 def _report(args: Namespace) -> Posterior:
-    post = _load(args.saved)
+    post = bs.load(args.saved)
     if not isinstance(post, Posterior):
         raise InputError(f"{args.saved} holds a model; use it with `bayesshift adapt`.")
     return post
 
 
 def _counts(args: Namespace) -> Posterior:
-    from bayesshift.models.counts import true_prevalence
-
-    options = given(args, "sensitivity", "specificity", *SAMPLING)
-    post = true_prevalence(**read_counts(args), **options, **_prior(args))
+    options = given(args, "sensitivity", "specificity", *SAMPLING.split())
+    post = bs.true_prevalence(**read_counts(args), **options, **_prior(args))
     note = encoding_note("table", opened(args, args.counts[0]).encoding) if args.by else ()
     return replace(post, model_checks=post.model_checks + note)
 

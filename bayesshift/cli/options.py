@@ -8,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from bayesshift.cli import values
-from bayesshift.cli.parser import OUTCOMES
+from bayesshift.cli.flags import OUTCOMES
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.output import check_archive_path, check_report_path, check_table_path, check_writable
 from bayesshift.io.tables import Table, numbers, open_table
 from bayesshift.problem.target import read_strata
+
+NO_STRATA = "--difference compares two strata; name their column with --by."
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -23,7 +25,11 @@ def given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def opened(args: Namespace, path: str, *text: Any) -> Table:
-    return open_table(path, text=text, encoding=args.encoding)
+    """Several checks look at the same table, which may be a folder of many files, so it is opened once."""
+    tables = vars(args).setdefault("tables", {})
+    if (path, text) not in tables:
+        tables[path, text] = open_table(path, text=text, encoding=args.encoding)
+    return tables[path, text]
 
 
 def encoding_for(args: Namespace, *paths: str | None) -> str | None:
@@ -40,13 +46,9 @@ def check_outputs(args: Namespace) -> None:
         check_writable(path, inputs)
         if (first := taken.setdefault(os.path.realpath(Path(path).expanduser()), name)) != name:
             raise InputError(f"--{first} and --{name} are both {path}; give each a file of its own.")
-    for name, check in {
-        "output": check_table_path,
-        "report": check_report_path,
-        "save": check_archive_path,
-    }.items():
-        if (path := getattr(args, name)) is not None:
-            check(path)
+    checks = {"output": check_table_path, "report": check_report_path, "save": check_archive_path}
+    for name, path in given(args, *checks).items():
+        checks[name](path)
     if args.chart is not None and Path(args.chart).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot tell the format of --chart {args.chart}; name a .png, .svg or .pdf file.")
 
@@ -61,15 +63,13 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
     learns = args.source is not None and not (args.score or args.result or args.features)
     priced = args.capacity is not None or (costs is not None and costs.per_row)
     files = [args.source, args.target, args.costs, args.population, *(args.counts or ())]
+    files = [
+        path for path in files if path and (Path(path).suffix or Path(path).is_dir()) and "=" not in path
+    ]
+    strata = args.by is not None or args.time is not None or args.saved is not None
     mistakes = {
-        "--encoding is for CSV and JSON Lines files, and there is none here; leave it out.": args.encoding
-        and not encoding_for(
-            args,
-            *(
-                path
-                for path in files
-                if path and (Path(path).suffix or Path(path).is_dir()) and "=" not in path
-            ),
+        "--encoding is for CSV and JSON Lines files, and there is none here; leave it out.": (
+            args.encoding and not encoding_for(args, *files)
         ),
         "--keep names columns for --save; give that too, or leave --keep out.": args.keep and not args.save,
         "--positive-name and --currency are for --report; give that too, or leave them out.": (
@@ -82,12 +82,7 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
             args.id and not (args.output or learns)
         ),
         "The columns to use are named already; leave out --exclude.": args.exclude and not learns,
-        "--difference compares two strata; name their column with --by.": (
-            args.difference
-            and args.by is None
-            and args.time is None
-            and args.command not in ("report", "adapt")
-        ),
+        NO_STRATA: args.difference and not strata,
         "--prevalence is known and --prior is a belief about it; give one.": args.prior and args.prevalence,
         "The prevalence is settled here, so TARGET serves only --output, --capacity and costs in a column; "
         "give one of those, or leave TARGET out.": is_settled(args)
@@ -104,14 +99,11 @@ def check_columns(args: Namespace, costs: Costs | None) -> None:
     rows, priced = _rows(args), costs.columns if costs else []
     if args.keep:
         find_columns(opened(args, args.source), args.keep)
-    if (
-        priced
-        and args.source is not None
-        and args.output is None
-        and (rows is None or has_columns(opened(args, args.source), priced))
-    ):
-        find_columns(opened(args, args.source), priced)
-        priced = []
+    if priced and args.source is not None and args.output is None:
+        source = opened(args, args.source)
+        if rows is None or has_columns(source, priced):
+            find_columns(source, priced)
+            priced = []
     if priced and rows is None:
         raise InputError(
             f"The cost {priced[0]!r} is no number, and there is no TARGET with such a column; give either."
@@ -130,10 +122,8 @@ def read_costs(args: Namespace) -> Costs | None:
     if args.costs is not None:
         if outcomes:
             raise InputError("--costs holds every cost; leave out --false-positive and the like.")
-        table = read_named_rows(
-            args, args.costs, "the true classes first, then a column of costs for each action"
-        )
-        return Costs(table)
+        layout = "the true classes first, then a column of costs for each action"
+        return Costs(read_named_rows(args, args.costs, layout))
     if not outcomes:
         if args.capacity is not None:
             raise InputError(

@@ -1,7 +1,7 @@
 """The track record: how an estimate and its advice would have fared on groups whose labels are known."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ import pandas as pd
 from bayesshift.decisions.intervals import share_interval
 from bayesshift.decisions.odds import Odds
 from bayesshift.decisions.rows import plug_in
+from bayesshift.decisions.rule import Rule
 from bayesshift.evidence.base import Evidence
 from bayesshift.evidence.calibration import Calibration, as_scores
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.costs import best_action
 from bayesshift.inference.routes import from_moments
-from bayesshift.io.tables import open_table
+from bayesshift.io.tables import Table, open_table
 from bayesshift.problem.prepare import Options, prepare
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.probe import Probe
@@ -22,11 +23,22 @@ from bayesshift.problem.problem import Problem
 from bayesshift.problem.source import Source
 from bayesshift.problem.target import Batch, Reader
 
+if TYPE_CHECKING:
+    from bayesshift.posterior.core import Posterior
+
 LEAST_PAST = 2  # periods, from which to learn how they move
 MOST_SHOWN, DRAWS = 12, 1_000
 
 
-def realised_costs(
+def real_costs(post: "Posterior", costs: Any, target: Table, y: np.ndarray, weights: Any) -> dict[str, float]:
+    """What the adapted and the unadapted rule cost a row of the target, whose classes are `y`."""
+    frame, source, evidence = target.frame(), post.problem.source, post.evidence
+    log_ratio = evidence.log_ratio(evidence.scores(evidence.read(target, frame)))
+    p = {"adapted": post.predict_proba(target), "unadapted": reweight(log_ratio, source.unadapted)}
+    return _costs(p, Rule.of(costs, post.classes, source.positive).table(target, frame), y, weights)
+
+
+def _costs(
     p: dict[str, np.ndarray], table: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> dict[str, float]:
     """What acting on each set of probabilities (n, K) cost a row, given costs (K, A) or (n, K, A)."""
@@ -48,7 +60,10 @@ class ScoredReader(Reader):
 def track_record(
     problem: Problem, evidence: Evidence, k: int, table: np.ndarray | None, **ci: Any
 ) -> pd.DataFrame:
-    """Class k in the latest periods or the largest groups, from the source's out-of-sample scores alone."""
+    """Class k in the latest periods or the largest groups, in the columns of `bs.backtest`.
+
+    It needs only the source's out-of-sample scores, so a saved posterior can show it.
+    """
     source, rows = problem.source, {}
     labels, calendar = source.labels, source.calendar
     assert labels.groups is not None
@@ -83,10 +98,11 @@ def track_record(
         lower, upper = share_interval(draws.batch[:, k], **ci)
         truth = np.average(labels.y[own] == k, weights=weights)
         row = {"truth": truth, "mean": draws.batch[:, k].mean(), "lower": lower, "upper": upper}
+        row["covered"] = lower <= truth <= upper
         if table is not None:
             odds = Odds.of(posed, draws)
             adapted = plug_in(log_ratio, odds.odds, odds.slope)
             p = {"adapted": adapted, "unadapted": reweight(log_ratio, then.unadapted)}
-            row |= realised_costs(p, table if table.ndim == 2 else table[own], labels.y[own], weights)
+            row |= _costs(p, table if table.ndim == 2 else table[own], labels.y[own], weights)
         rows[calendar.names[group] if calendar else f"Group {group + 1}"] = row
     return pd.DataFrame.from_dict(rows, orient="index")

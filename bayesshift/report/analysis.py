@@ -1,6 +1,7 @@
 """The report's further tables: error rates, drift, what to collect next, and strata."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ import pandas as pd
 
 from bayesshift.decisions.shares import need_strata
 from bayesshift.formulas.costs import Costs
-from bayesshift.report import curves
+from bayesshift.report import curves, tables
 from bayesshift.report.decision import Decision
 from bayesshift.report.outlook import FEW_CLASSES, MANY_CLASSES, Outlook
-from bayesshift.report.page import Block, Gallery, Grid, Section, Strip, Value
-from bayesshift.report.sections import estimate, shares_grid, strip
-from bayesshift.report.words import count, level, percent, plain, points
+from bayesshift.report.page import Block, Grid, Picture, Section, Strip, Value
+from bayesshift.report.tables import estimate, strip
+from bayesshift.words import count, level, percent, points
 
 AUDITS = 100
 MOST_STRATA = 30  # listed openly; of more, the extremes are, and the rest fold away
@@ -22,9 +23,8 @@ MOST_FOLDED = 2_000
 
 def error_rates(view: Outlook, decision: Decision | None, threshold: float | None) -> Section:
     post, name, options = view.quick, view.name, {"positive": view.focus, **view.ci}
-    if (
-        view.is_test
-    ):  # costs in proportion to the prevalence act exactly on the result that points to the class
+    rules: dict[str | Value, pd.DataFrame]
+    if view.is_test:  # costs in proportion to the prevalence act exactly on the class's own result
         share = np.clip(view.prevalence[view.k], 1e-9, 1 - 1e-9)
         rules = {"The result itself": post.performance(_costs((1 - share) / share), **options)}
     elif decision and decision.table is not None and decision.rule.acting is not None:
@@ -34,20 +34,10 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
         rules = {"Picking the likeliest class": post.performance(**options)}
     if threshold is not None:
         rules["Your threshold"] = post.performance(threshold=threshold, **options)
-    meanings = {
-        "sensitivity": Value("Sensitivity", f"of cases that are {name}, the share picked"),
-        "specificity": Value("Specificity", "of other cases, the share left alone"),
-        "precision": Value("Precision", f"of cases picked, the share that are {name}"),
-        "auc": Value("AUC", "how well cases are ranked; 50% is guessing"),
-    }
-    rows: list[list[Any]] = []
-    for metric, label in meanings.items():
-        found = [table.loc[metric] for table in rules.values()]
-        rows.append([label, "" if found[0].isna().any() else Strip(*found[0]), *map(estimate, found)])
     note = f"Expected in the target, with {view.interval_name}s."
     if view.named is None:
         note += f" No class was named, so this and what follows are about {name}, which gained most."
-    return Section(f"How well {name} is found", [Grid(["Measure", "", *rules], rows, note)])
+    return Section(f"How well {name} is found", [replace(tables.measures(rules, name), note=note)])
 
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
@@ -57,7 +47,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
     meaning = (
         "In a pure prior shift only the classes' shares change, and each class looks as it did in the source."
     )
-    row, remark = view.summary.iloc[view.k][["mean", "lower", "upper"]], ""
+    row, remark = view.row[["mean", "lower", "upper"]], ""
     if len(view.prevalence) > MANY_CLASSES and not post.problem.drift.is_none:
         # Sampling again would take as long as adapting did.
         ratio = post._design.with_drift(0).width(view.ci_prob) / post._design.width(view.ci_prob)
@@ -68,7 +58,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
     elif (still := post.without_drift()) is post.latest:
         return Section(title, [f"{meaning} This answer assumes one, so the two are the same."])
     else:
-        answers = [row, replace(view, post=still).summary.iloc[view.k]]
+        answers = [row, replace(view, post=still).row]
     labels = Value("This report", "allows for other change"), Value("Pure prior shift", remark)
     top = min(1.3 * max(row.upper for row in answers) + 1e-12, 1)
     columns = ["Answer", "", "Prevalence"]
@@ -77,13 +67,15 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
     ]
     if decision and len(view.prevalence) <= FEW_CLASSES:
         columns.append("Saving a row")
-        for cells, found in zip(rows, (decision, decision.under(still)), strict=True):
-            cells.append(found.cost(found.comparison.loc[decision.baseline], "saving"))
+        for cells, found in zip(
+            rows, (decision, replace(decision, view=replace(view, post=still))), strict=True
+        ):
+            cells.append(tables.cost(found.comparison.loc[decision.baseline], "saving", view.currency))
     return Section(title, [meaning, Grid(columns, rows, f"For {view.name}, with {view.interval_name}s.")])
 
 
 def next_steps(view: Outlook) -> Section | None:
-    post, summary, row = view.post, view.post.problem.summary, view.summary.iloc[view.k]
+    post, summary, row = view.post, view.post.problem.summary, view.row
     if summary is None:
         return None
     steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
@@ -96,14 +88,15 @@ def next_steps(view: Outlook) -> Section | None:
         forecast = post.forecast(**more, ci_prob=view.ci_prob).iloc[view.k]
         ratios[step] = min(forecast.forecast / max(forecast.width, 1e-300), 1)
     rows: list[list[Any]] = [
-        [step, Strip(ratio, 0, ratio), points(ratio * width), f"{1 - ratio:.0%}"]
+        [step, Strip(ratio, 0, ratio), points(ratio * width, rough=False), f"{1 - ratio:.0%}"]
         for step, ratio in sorted(ratios.items(), key=lambda pair: pair[1])
     ]
     causes = post.uncertainty(ci_prob=view.ci_prob).iloc[view.k]
     source, target, moved = causes / causes.sum()
     text = (
-        f"The interval for {view.name} is {points(width)} wide. Of that doubt, {source:.0%} comes from "
-        f"limited source labels, {target:.0%} from limited target rows and {moved:.0%} from possible drift."
+        f"The interval for {view.name} is {points(width, rough=False)} wide. Of that doubt, {source:.0%} "
+        f"comes from limited source labels, {target:.0%} from limited target rows and {moved:.0%} from "
+        "possible drift."
     )
     grid = Grid(
         ["Step", "", "Expected width", "Narrower by"], rows, "The step that narrows it most comes first."
@@ -111,45 +104,36 @@ def next_steps(view: Outlook) -> Section | None:
     return Section("What to collect next", [text, grid])
 
 
-def strata(view: Outlook, plots: Gallery) -> Section:
+def strata(view: Outlook, plots: list[Picture]) -> Section:
     found, table = need_strata(view.post.problem), view.strata.drop(columns="source")
     table = table if found.ordered else table.sort_values("mean", ascending=False, kind="stable")
     first = found.column or ("Period" if found.ordered else "Stratum")
+    grid = partial(tables.shares, names=[first], interval=view.interval_name)
     blocks: list[Block] = [plots]
     if len(table) <= MOST_STRATA:
-        blocks.append(shares_grid(view, table, first))
+        blocks.append(grid(table, strips=True))
     else:
         ends = table[-10:] if found.ordered else pd.concat([table[:5], table[-5:]])
         which = "The last 10" if found.ordered else "The 5 highest and the 5 lowest"
-        blocks.append(shares_grid(view, ends, first, note=f"{which} of {len(table):,}."))
+        blocks.append(replace(grid(ends, strips=True), note=f"{which} of {len(table):,}."))
         shown = "all" if len(table) <= MOST_FOLDED else "the first"
         rest = table[:MOST_FOLDED]
-        blocks.append(shares_grid(view, rest, first, brief=True, folded=f"Show {shown} {len(rest):,}"))
+        blocks.append(replace(grid(rest), folded=f"Show {shown} {len(rest):,}"))
     return Section(f"Prevalence of {view.name} in each {'period' if found.ordered else 'stratum'}", blocks)
 
 
-def record(view: Outlook, found: pd.DataFrame, plots: Gallery) -> Section:
+def record(view: Outlook, found: pd.DataFrame, plots: list[Picture]) -> Section:
     """`found` is the track record."""
     timed = view.post.problem.source.calendar is not None
-    held, unit = found.truth.between(found.lower, found.upper), "period" if timed else "group"
+    unit = "period" if timed else "group"
     text = (
         f"Each of {count(len(found), unit)} was estimated without its own labels, from "
         f"{'those before it' if timed else 'the others'}. The {view.interval_name} held the truth "
-        f"in {held.sum()}."
+        f"in {found.covered.sum()}.{tables.real_costs(found, view.currency)}"
     )
-    columns: list[str | Value] = [unit.capitalize(), "Truth", Value("Estimate", view.interval_name), "Held"]
-    rows: list[list[Any]] = [
-        [plain(name), percent(row.truth), estimate(row), "yes" if ok else "no"]
-        for (name, row), ok in zip(found.iterrows(), held, strict=True)
-    ]
-    if "cost_adapted" in found:
-        adapted, unadapted = view.money(found.cost_adapted.mean(), found.cost_unadapted.mean())
-        text += f" Adapting would really have cost {adapted} a row, and not adapting {unadapted}."
-        columns += ["Cost, adapted", "Cost, unadapted"]
-        for cells, pair in zip(rows, found[["cost_adapted", "cost_unadapted"]].to_numpy(), strict=True):
-            cells += view.money(*pair)
     note = "This uses the source's held-out scores; a backtest also fits the model anew each time."
-    return Section("Track record", [text, plots, Grid(columns, rows, note, f"Show each {unit}")])
+    grid = tables.record(found, unit, view.interval_name, view.currency)
+    return Section("Track record", [text, plots, replace(grid, note=note, folded=f"Show each {unit}")])
 
 
 def card_without_costs(view: Outlook) -> Section:

@@ -5,9 +5,19 @@ import numpy as np
 from bayesshift.decisions.intervals import band
 from bayesshift.errors import InputError
 from bayesshift.formulas.beta import BetaFamily
-from bayesshift.report import evidence
-from bayesshift.report.canvas import BLUE, GREY, INK, ORANGE, Chart, area, canvas, ribbon, unit_square
-from bayesshift.report.words import percent
+from bayesshift.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    Chart,
+    area,
+    canvas,
+    ribbon,
+    roc_chart,
+    unit_square,
+)
+from bayesshift.words import percent
 
 SCORES = np.sin(np.linspace(0, np.pi / 2, 301)[1:-1]) ** 2  # closest at the ends, where densities are steep
 MOST_DRAWS = 400
@@ -83,7 +93,7 @@ def beta_roc(family: BetaFamily) -> Chart:
     rate, found = BetaFamily(np.ravel(family.a)[::step], np.ravel(family.b)[::step]).roc(
         np.linspace(0, 1, 61) ** 2
     )
-    return evidence.roc(band(found).set_axis(rate), f"AUC {family.auc.mean():.3f}", "ROC of the Beta family")
+    return roc_chart(band(found).set_axis(rate), f"AUC {family.auc.mean():.3f}", "ROC of the Beta family")
 
 
 def _central(family: BetaFamily) -> BetaFamily:

@@ -5,6 +5,8 @@ import io
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
@@ -14,8 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayesshift.errors import InputError
 from bayesshift.report.page import Picture
-from bayesshift.report.words import level
+from bayesshift.words import level
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = "#1f62b0", "#d9730d", "#1b8a5a", "#8a4fb0", "#7b8696", "#1c2430"
 WIDTH, HEIGHT = 4.7, 3.2  # in inches: so narrow that the text can be read on a phone
@@ -23,6 +26,10 @@ WIDTH, HEIGHT = 4.7, 3.2  # in inches: so narrow that the text can be read on a 
 
 LEGEND_LETTERS = 64
 _DRAWING = threading.Lock()  # matplotlib's settings are global, so two threads would restore each other's
+
+
+class NoSuchPlot(InputError):
+    """The plot does not apply to this posterior, so a report leaves it out."""
 
 
 class Chart(Figure):
@@ -103,7 +110,24 @@ def area(ax: Axes, x: np.ndarray, y: np.ndarray, label: str, color: str) -> None
     ax.plot(x, y, color=color, linewidth=1.8, label=label)
 
 
-def picture(draw: Callable[[], Chart]) -> Picture:
+def roc_chart(table: pd.DataFrame, label: str, heading: str) -> Chart:
+    """`table` has the true positive rate, indexed by the false positive rate."""
+    chart, ax = canvas("False positive rate", "True positive rate")
+    ribbon(ax, table.index, table, label)
+    unit_square(ax, "Guessing")
+    return chart.titled(heading, "Cases found against false alarms, as the threshold falls.")
+
+
+def gallery[T](subject: T, *plots: Callable[[T], Chart]) -> list[Picture]:
+    """Those of the plots that apply."""
+    pictures = []
+    for plot in plots:
+        with suppress(NoSuchPlot):
+            pictures.append(_picture(partial(plot, subject)))
+    return pictures
+
+
+def _picture(draw: Callable[[], Chart]) -> Picture:
     """Draw a chart for a page, which sets its heading, whatever matplotlib style the user has chosen."""
     style: Any = {name: value for name, value in mpl.rcParamsDefault.items() if name != "backend"}
     style |= {"svg.fonttype": "none", "svg.hashsalt": "bayesshift", "font.sans-serif": ["DejaVu Sans"]}

@@ -1,7 +1,7 @@
 """The numbers behind the plots, as plain tables. Each is about the class in focus against the rest."""
 
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,14 @@ from scipy.special import betaln, expit, logit, ndtri, xlog1py, xlogy
 
 from bayesshift.decisions.intervals import band
 from bayesshift.decisions.performance import lead
-from bayesshift.decisions.rates import Rates, against_rest, priced
+from bayesshift.decisions.rates import Rates, against_rest
 from bayesshift.formulas.beta import BetaFamily
 from bayesshift.formulas.correction import reweight
+from bayesshift.io.tables import open_table
 from bayesshift.problem.draws import PRIOR
 from bayesshift.problem.prepare import SUMMARY_ROWS
 from bayesshift.report.outlook import Outlook
+from bayesshift.words import plain
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -29,7 +31,7 @@ def densities(view: Outlook) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     draws = view.post.draws.prevalence[:, view.k]
-    marks = [*np.quantile(draws, [0.001, 0.999]), *view.summary.iloc[view.k].drop("sd")]
+    marks = [*np.quantile(draws, [0.001, 0.999]), *view.row.drop("sd")]
     margin = 0.12 * np.ptp(marks)
     grid, density, _ = array_stats.kde(draws, bw_fct=1.5)
     x = np.linspace(max(min(marks) - margin, 0), min(max(marks) + margin, 1), 200)[1:-1]
@@ -145,6 +147,21 @@ def correction(view: Outlook) -> tuple[pd.DataFrame, bool]:
     return band(p, **view.ci).set_axis(reweight(log_ratio, unadapted)[:, k]), curve
 
 
+def row_correction(view: Outlook, X: Any) -> tuple[pd.DataFrame, bool]:
+    """The same for these rows. A single input is the index, and the unadapted probability is `before`."""
+    post, rows = view.post, open_table(X)
+    frame = rows.frame(post.evidence.columns(rows))
+    frame = frame[:: max(len(frame) // 400, 1)]
+    lower, upper = post.predict_interval(frame, **view.ci)[:, view.k].T
+    log_ratio = post.evidence.log_ratio(post.evidence.scores(post.evidence.read(rows, frame)))
+    before = reweight(log_ratio, post.problem.source.unadapted)[:, view.k]
+    table = pd.DataFrame({"mean": post.predict_proba(frame)[:, view.k], "lower": lower, "upper": upper})
+    if frame.shape[1] > 1 or is_discrete(view) or frame.dtypes.iloc[0].kind not in "iuf":
+        return table.set_axis(before), False
+    along = pd.Index(frame.iloc[:, 0], name=plain(frame.columns[0], 50) if rows.named else "Input")
+    return table.assign(before=before).set_axis(along).sort_index(), True
+
+
 def calibration(view: Outlook, post: "Posterior") -> pd.DataFrame:
     """The class's true share in bins of the evidence, and the mean probability there before and after."""
     rates, mass, prevalence = post._rates, parts(view, post._rates), post.draws.prevalence
@@ -173,23 +190,6 @@ def roc(view: Outlook) -> pd.DataFrame:
     rate = np.linspace(0, 1, 61) ** 2
     curves = np.array([np.interp(rate, *pair) for pair in zip(alarms, found, strict=True)])
     return band(curves, **view.ci).set_axis(rate)
-
-
-def threshold_risk(
-    view: Outlook, rates: Rates, table: np.ndarray, acting: int, marks: list[float]
-) -> pd.DataFrame:
-    """The risk of acting from each corrected probability. Costs are (2, 2), or (n, 2, 2) by source row."""
-    cuts = np.union1d(np.linspace(0, 1, 51), marks)
-    p = view.post._corrector().plug_in(rates.log_ratio)[:, view.k]
-    table = np.broadcast_to(priced(rates, table), (len(p), 2, 2))
-
-    def cost(k: int, rows: np.ndarray) -> np.ndarray:
-        acts = p[rows, None] >= cuts - 1e-12
-        return np.where(acts, table[rows, k, acting, None], table[rows, k, 1 - acting, None])
-
-    return band(np.einsum("sk,skc->sc", view.sketch.draws.prevalence, rates.means(cost)), **view.ci).set_axis(
-        cuts
-    )
 
 
 def _reach(x: np.ndarray, weights: np.ndarray) -> np.ndarray:

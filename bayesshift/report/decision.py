@@ -1,9 +1,8 @@
 """The report's advice: who gets which action, and what that saves."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,11 @@ import pandas as pd
 from bayesshift.decisions.risk import workload
 from bayesshift.decisions.row_costs import source_costs
 from bayesshift.decisions.rule import Rule
-from bayesshift.errors import InputError
 from bayesshift.io.tables import open_table
+from bayesshift.report import tables
 from bayesshift.report.outlook import Outlook
-from bayesshift.report.page import Block, Facts, Gallery, Grid, Section, Value
-from bayesshift.report.words import chance, count, percent, quoted
-
-if TYPE_CHECKING:
-    from bayesshift.posterior.core import Posterior
+from bayesshift.report.page import Block, Grid, Picture, Section, Value
+from bayesshift.words import chance, count, percent, quoted
 
 MOST_FIXED = 3  # of the policies that always take one action, only the cheapest are listed
 MOST_ACTIONS = 3
@@ -39,9 +35,6 @@ class Decision:
         """Every mistake costs 1, so that a risk is an error rate."""
         named = view if view.named is not None else replace(view, positive=view.focus)
         return cls(named, 1 - np.eye(len(view.prevalence)))
-
-    def under(self, post: "Posterior") -> "Decision":
-        return replace(self, view=replace(self.view, post=post))
 
     @property
     def baseline(self) -> str:
@@ -97,7 +90,7 @@ class Decision:
         costs = rule.costs.describe(
             self.view.spoken if rule.costs.needs_positive else source.classes, self.view.named
         )
-        return Section("What to do", [*blocks, saving, Facts({"Costs": costs})])
+        return Section("What to do", [*blocks, saving, {"Costs": costs}])
 
     def actions(self) -> Grid:
         """How many rows get each of the commonest actions."""
@@ -108,19 +101,12 @@ class Decision:
             rows.append([count(len(rest), "other"), self.many(shares[rest].sum())])
         return Grid([], rows)
 
-    def policies(self, plots: Gallery) -> Section:
+    def policies(self, plots: list[Picture]) -> Section:
         table, view = self.comparison, self.view
-        flips = "break_even" in table and table.break_even.notna().any()
-        rows: list[list[Any]] = []
-        for policy, row in table.iterrows():
-            cells: list[Any] = [self.label(policy), self.cost(row, "risk")]
-            if _alike(row):
-                cells += ["–" if policy == "adapted" else "0", "–"]
-            else:
-                cells += [self.cost(row, "saving"), chance(row.chance_saving)]
-            rows.append(cells + ([percent(row.break_even)] if flips else []))
-        note = f"Costs and savings are for one row, with {view.interval_name}s."
-        if flips:
+        grid = tables.policies(table, map(self.label, table.index), view.interval_name, view.currency)
+        note = "Costs and savings are for one row."
+        if "break_even" in table and table.break_even.notna().any():
+            grid = tables.beside(grid, "Break-even", map(percent, table.break_even))
             note += (
                 f" Break-even is the prevalence of {view.name} at which that policy would cost the same as "
                 f"the adapted rule; the estimate is {percent(view.prevalence[view.k])}."
@@ -131,15 +117,7 @@ class Decision:
             note += " Every policy keeps to the capacity."
         if view.post.latest.strata is not None:
             note += " All strata are judged together, under one rule."
-        columns = ["Policy", "Cost", "Adapting saves", "Chance of a saving"] + ["Break-even"] * bool(flips)
-        return Section("Policies compared", [Grid(columns, rows, note), plots])
-
-    def cost(self, row: pd.Series, column: str, times: int = 1) -> Value:
-        """The risk or the saving in a row of `Posterior.compare`, with its interval."""
-        mean, lower, upper = self.view.money(*(times * row[column + end] for end in ("", "_lower", "_upper")))
-        return Value(
-            mean, "exactly" if row[f"{column}_lower"] == row[f"{column}_upper"] else f"{lower} to {upper}"
-        )
+        return Section("Policies compared", [replace(grid, note=note), plots])
 
     def label(self, policy: Any) -> Value:
         """A policy's name, and what it does."""
@@ -203,10 +181,8 @@ class Decision:
             rule = f"whose result points to {view.name}"
         else:
             rule = f"whose {chance_of} is at least {percent(self.rule.cut)}"
-            if view.post.latest.strata is None and view.post.evidence.row_at(0.5, view.k) is not None:
-                with suppress(InputError):  # a score that falls as the chance rises has no such cut
-                    score = view.post.threshold(self.costs, positive=view.positive)
-                    rule += f" (a score of about {score:.3g} or more)"
+            if view.post.latest.strata is None and (score := view.score_cut(self.costs)) is not None:
+                rule += f" (a score of about {score:.3g} or more)"
         strata = (
             ""
             if view.post.latest.strata is None or self.X is not None
@@ -218,14 +194,14 @@ class Decision:
         table, rows, name = self.comparison, self.workload[1], self.view.interval_name
         row, same = table.loc[self.baseline], ""
         against = "not adapting" if self.threshold is None else "your threshold"
-        if _alike(row):  # then what matters is whether the rule beats the best fixed action
+        if tables.saves_nothing(row):  # then what matters is whether the rule beats the best fixed action
             same = f" These are the same decisions as {against} gives."
             row = table[2 + (self.threshold is not None) :].iloc[0]
             label = self.label(row.name).text
             against = f"the best fixed policy, {label[0].lower()}{label[1:]}"
-            if _alike(row):
+            if tables.saves_nothing(row):
                 return Value("No change", same.strip())
-        each, total = self.cost(row, "saving"), self.cost(row, "saving", rows or 1)
+        each, total = (tables.cost(row, "saving", self.view.currency, n) for n in (1, rows or 1))
         odds = f"The chance of a saving is {chance(row.chance_saving)}.{same}"
         if row.saving <= 0 or (row.chance_saving < LIKELY and not same):
             return Value(
@@ -235,8 +211,3 @@ class Decision:
             return Value(f"Saves about {each.text} a row", f"Against {against} ({name} {each.note}). {odds}")
         whole = f"In total, against {against} ({name} {total.note})."
         return Value(f"Saves about {total.text}", f"{whole} That is {each.text} a row ({each.note}). {odds}")
-
-
-def _alike(row: pd.Series) -> bool:
-    """Whether a policy costs just what the adapted rule does."""
-    return max(abs(row.saving_lower), abs(row.saving_upper)) <= 1e-9 * abs(row.risk)

@@ -12,12 +12,14 @@ from bayesshift.checks.drift import shift_found
 from bayesshift.decisions.intervals import CI_PROB, check_interval
 from bayesshift.decisions.rates import Rates
 from bayesshift.decisions.shares import need_strata
-from bayesshift.report.words import amounts, level, percent, plain, quoted, span
+from bayesshift.errors import InputError
+from bayesshift.words import interval_name, percent, plain, quoted, span
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
 
 FEW_CLASSES, MANY_CLASSES = 10, 30
+SHORT = 18  # characters of a name in a plot
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,15 @@ class Outlook:
         return quoted(self.spoken[self.k], 40)
 
     @property
+    def short(self) -> str:
+        """The name for a plot."""
+        return quoted(self.spoken[self.k], SHORT)
+
+    @property
+    def others(self) -> str:
+        return quoted(self.spoken[1 - self.k], SHORT) if len(self.spoken) == 2 else "other classes"
+
+    @property
     def spoken(self) -> list[str]:
         names = self.post.problem.source.spoken
         return [
@@ -74,7 +85,7 @@ class Outlook:
             return ""
         if len(self.prevalence) > FEW_CLASSES:
             return kind
-        row = replace(self, post=self.post.without_drift()).summary.iloc[self.k]
+        row = replace(self, post=self.post.without_drift()).row
         pure = f"{percent(row['mean'])} ({span(row.lower, row.upper)})"
         return f"{kind} Taken as a pure prior shift, {self.name} would be {pure}."
 
@@ -84,7 +95,7 @@ class Outlook:
 
     @property
     def interval_name(self) -> str:
-        return f"{level(self.ci_prob)} interval"
+        return interval_name(self.ci_prob)
 
     @cached_property
     def prevalence(self) -> np.ndarray:
@@ -94,6 +105,11 @@ class Outlook:
     def summary(self) -> pd.DataFrame:
         """A row for each class, over all strata. Stated error rates have no source, and so no such column."""
         return self.whole().dropna(axis=1, how="all")
+
+    @property
+    def row(self) -> pd.Series:
+        """The summary of the class in focus."""
+        return self.summary.iloc[self.k]
 
     def whole(self, batch: bool = False) -> pd.DataFrame:
         post = self.post.latest
@@ -151,13 +167,15 @@ class Outlook:
             .assign(rows=rows)
         )
 
-    def money(self, *values: float) -> list[str]:
-        """Amounts in the user's currency: a sign such as € goes first, and a code such as CHF last."""
-        if not self.currency or self.currency.isalpha():
-            return [f"{text} {self.currency}".rstrip() for text in amounts(*values)]
-        return [
-            "−\u2060" * text.startswith("−") + self.currency + text.lstrip("−") for text in amounts(*values)
-        ]
+    def score_cut(self, costs: Any) -> float | None:
+        """The cut that these costs set on the user's own score, if there is one."""
+        if self.post.evidence.row_at(0.5, self.k) is None:
+            return None
+        try:
+            cut = self.post.threshold(costs, positive=self.positive)
+        except InputError:  # as for a score that falls where the chance rises
+            return None
+        return cut if np.isfinite(cut) else None
 
     @property
     def rates(self) -> Rates:

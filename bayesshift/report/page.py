@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from bayesshift.checks.check import Check
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,15 @@ class Strip:
     muted: bool = False
 
 
+type Cell = str | Value | Strip
+
+
 @dataclass(frozen=True)
 class Grid:
     """A table whose first column names the rows. `folded` hides it behind those words until it is opened."""
 
     columns: Sequence[str | Value]
-    rows: list[list[str | Value | Strip]]
+    rows: Sequence[Sequence[Cell]]
     note: str = ""
     folded: str = ""
 
@@ -43,29 +45,7 @@ class Picture:
     caption: str
 
 
-@dataclass(frozen=True)
-class Gallery:
-    pictures: list[Picture]
-
-
-@dataclass(frozen=True)
-class Finding:
-    passed: bool | None
-    title: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Findings:
-    items: list[Finding]
-
-
-@dataclass(frozen=True)
-class Facts:
-    items: dict[str, str]
-
-
-type Block = str | Value | Grid | Gallery | Findings | Facts
+type Block = str | Value | Grid | list[Picture] | dict[str, str] | list[Check]
 
 
 @dataclass(frozen=True)
@@ -74,22 +54,10 @@ class Section:
     blocks: list[Block]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """Whether to trust the answer; `passed` is None if something that matters could not be tested."""
-
-    passed: bool | None
-    headline: str
-    reasons: list[str]
-
-
 def render(template: str, **content: Any) -> str:
     """The HTML of "report" or "notebook"."""
-    return _environment().get_template(f"{template}.html").render(content)
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # which the terminal does not need
 
-
-@cache
-def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("bayesshift.report"),
         autoescape=True,
@@ -97,5 +65,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["kind"] = lambda block: type(block).__name__
-    return environment
+    environment.filters["kind"] = lambda block: type(block[0] if isinstance(block, list) else block).__name__
+    return environment.get_template(f"{template}.html").render(content)

@@ -1,25 +1,39 @@
-"""Plots of the prevalence: its density, and its intervals by class, stratum or period.
-
-Tables have the columns mean, lower and upper, and may have source and naive.
-"""
+"""Plots of the prevalence: its density, and its intervals by class, stratum or period."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesshift.report.canvas import BLUE, GREY, INK, ORANGE, Chart, canvas, in_percent, literal, ribbon
-from bayesshift.report.words import plain
+from bayesshift.decisions.intervals import band
+from bayesshift.decisions.shares import need_strata
+from bayesshift.posterior.tree import prior_prevalence
+from bayesshift.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    Chart,
+    NoSuchPlot,
+    canvas,
+    in_percent,
+    literal,
+    ribbon,
+)
+from bayesshift.report.curves import densities
+from bayesshift.report.outlook import Outlook
+from bayesshift.words import plain
 
 MOST_NAMED = 30  # rows of a forest; past this their names cannot be read
 
 
-def density(curves: pd.DataFrame, row: pd.Series, name: str, interval: str) -> Chart:
-    """`curves` has the prior and the posterior density, indexed by prevalence; `row` is its summary."""
-    chart, ax = canvas(f"Prevalence of {name}", "")
+def density(view: Outlook) -> Chart:
+    _need_estimate(view)
+    curves, row = densities(view), view.row
+    chart, ax = canvas(f"Prevalence of {view.short}", "")
     x, posterior = curves.index.to_numpy(), curves["posterior"]
     ax.plot(x, posterior, color=BLUE, linewidth=2, label="Posterior")
     inside = (row["lower"] <= x) & (x <= row["upper"])
-    ax.fill_between(x, posterior, where=inside, color=BLUE, alpha=0.2, linewidth=0, label=interval)
+    ax.fill_between(x, posterior, where=inside, color=BLUE, alpha=0.2, linewidth=0, label=view.interval_name)
     ax.plot(x, curves["prior"], color=GREY, linestyle="--", label="Prior")
     if "source" in row:
         ax.axvline(row["source"], color=INK, linestyle=":", label="Source rate")
@@ -30,10 +44,12 @@ def density(curves: pd.DataFrame, row: pd.Series, name: str, interval: str) -> C
     return chart.titled("Prior and posterior", "The narrower the peak, the more the data have settled.")
 
 
-def classes(table: pd.DataFrame, interval: str) -> Chart:
-    """The table also has the prior's ends, prior_lower and prior_upper."""
+def classes(view: Outlook) -> Chart:
+    _need_estimate(view)
+    prior = band(prior_prevalence(view.post.problem, view.post.draws), **view.ci).add_prefix("prior_")
+    table = view.summary.join(prior.set_axis(view.summary.index))
     shown = table.nlargest(MOST_NAMED, "mean")
-    chart, ax = _forest(shown, "Prevalence", interval)
+    chart, ax = _forest(shown, "Prevalence", view.interval_name)
     places = np.arange(len(shown))
     ax.hlines(
         places, shown["prior_lower"], shown["prior_upper"], "#e3e7ed", linewidth=7, zorder=0, label="Prior"
@@ -44,38 +60,48 @@ def classes(table: pd.DataFrame, interval: str) -> Chart:
     return chart.titled("Prevalence by class", f"{which}, before and after the target was seen.")
 
 
-def strata(table: pd.DataFrame, total: float, name: str, interval: str) -> Chart:
-    chart, ax = _forest(table.sort_values("mean", ascending=False), f"Prevalence of {name}", interval)
-    ax.axvline(total, color=INK, linestyle=":", label="Total")
+def forest(view: Outlook) -> Chart:
+    chart, ax = _forest(
+        view.strata.sort_values("mean", ascending=False), f"Prevalence of {view.short}", view.interval_name
+    )
+    ax.axvline(view.prevalence[view.k], color=INK, linestyle=":", label="Total")
     return chart.titled("Prevalence by stratum", "Highest first. Small strata are drawn towards the others.")
 
 
-def periods(table: pd.DataFrame, name: str, interval: str, counted: np.ndarray | None) -> Chart:
-    """`counted` marks the periods whose labels are in; None if all are estimated together."""
-    chart, ax = canvas("", f"Prevalence of {name}")
+def time(view: Outlook) -> Chart:
+    if not (strata := need_strata(view.post.problem)).ordered:
+        raise NoSuchPlot("These strata have no order; adapt with ordered=True, or use plot.forest().")
+    table, counted = view.strata, strata.counted
+    chart, ax = canvas("", f"Prevalence of {view.short}")
     x = np.arange(len(table))
     ax.plot(
         x, table["naive"], color=ORANGE, linewidth=1 if len(x) < 100 else 0.3, label="Naive count", zorder=0
     )
     if counted is None:
-        ribbon(ax, x, table, f"Estimate, {interval}")
+        ribbon(ax, x, table, f"Estimate, {view.interval_name}")
         caption = "Each period's estimate also draws on its neighbours."
     else:
         if counted.any():
             ax.plot(x, table["mean"].where(counted), ".-", color=INK, linewidth=1.2, label="Labelled")
-        _bars(ax, x[~counted], table[~counted], interval)
+        _bars(ax, x[~counted], table[~counted], view.interval_name)
         caption = "Periods without labels are estimated from their scores and from the labelled ones."
     _name_periods(ax, table.index)
     return chart.titled("Prevalence over time", caption)
 
 
-def track_record(table: pd.DataFrame, name: str, interval: str) -> Chart:
-    """The table also has the truth."""
-    chart, ax = canvas("", f"Prevalence of {name}")
-    _bars(ax, np.arange(len(table)), table, interval)
+def track_record(view: Outlook, table: pd.DataFrame) -> Chart:
+    chart, ax = canvas("", f"Prevalence of {view.short}")
+    _bars(ax, np.arange(len(table)), table, view.interval_name)
     ax.plot(np.arange(len(table)), table["truth"], "x", color=INK, markersize=6, label="Truth", zorder=4)
     _name_periods(ax, table.index)
     return chart.titled("Estimates beside the truth", "A cross off its bar is a miss.")
+
+
+def _need_estimate(view: Outlook) -> None:
+    if view.post.method == "known":
+        raise NoSuchPlot(
+            "The prevalence was stated, so it has no distribution; adapt to rows to estimate it."
+        )
 
 
 def _bars(ax: Axes, x: np.ndarray, table: pd.DataFrame, interval: str) -> None:

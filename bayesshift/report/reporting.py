@@ -9,11 +9,11 @@ from bayesshift.decisions.intervals import CI_PROB
 from bayesshift.errors import InputError
 from bayesshift.io.output import atomic, check_report_path
 from bayesshift.posterior.record import track_record
-from bayesshift.report import analysis, sections
+from bayesshift.report import analysis, curves, sections
 from bayesshift.report.decision import Decision
 from bayesshift.report.outlook import FEW_CLASSES, Outlook
 from bayesshift.report.page import Section, render
-from bayesshift.report.words import plain
+from bayesshift.words import plain
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -72,27 +72,31 @@ def write_report(
 
 
 def _sections(view: Outlook, decision: Decision | None, threshold: float | None) -> list[Section]:
-    from bayesshift.report import figures  # brings matplotlib, which a notebook's repr does not need
+    # These bring matplotlib, which a notebook's repr does not need.
+    from bayesshift.report import beta, evidence, prevalence, risk
+    from bayesshift.report.canvas import gallery
 
     policies = strata = record = None
     if decision:
-        plots = (
-            [figures.risk_by_threshold, figures.risk_by_prevalence]
-            if len(view.prevalence) <= FEW_CLASSES
-            else []
-        )
-        policies = decision.policies(figures.gallery(decision, *plots))
+        plots = [risk.by_threshold, risk.by_prevalence] if len(view.prevalence) <= FEW_CLASSES else []
+        policies = decision.policies(gallery(decision, *plots))
     if view.post.strata is not None:
-        charts = [figures.time, figures.forest] if view.period is None else [figures.time]
-        strata = analysis.strata(view, figures.gallery(view, *charts))
+        charts = [prevalence.time, prevalence.forest] if view.period is None else [prevalence.time]
+        strata = analysis.strata(view, gallery(view, *charts))
     shift = view.post.problem.shift
     if shift and shift.history and len(view.prevalence) <= FEW_CLASSES:
         costs = decision.table if decision and decision.capacity is None else None
         if len(found := track_record(view.post.problem, view.post.evidence, view.k, costs, **view.ci)):
             record = analysis.record(
-                view, found, figures.gallery(view, partial(figures.track_record, found=found))
+                view, found, gallery(view, partial(prevalence.track_record, table=found))
             )
-    gallery = figures.report_gallery(view, decision)
+    pictures = gallery(view, prevalence.density, *[prevalence.classes] * (len(view.prevalence) > 2))
+    if not view.is_test:  # two outcomes always fit, and their tables say all that these would
+        pictures += gallery(view, evidence.mixture, evidence.correction)
+        pictures += gallery(decision or Decision.even(view), evidence.boundary)
+        pictures += gallery(view, evidence.calibration, evidence.roc)
+    if (family := curves.beta_family(view)) is not None:
+        pictures += gallery(family, beta.beta_split, beta.beta_classes)
     parts = [
         record,
         None if view.period is None else strata,
@@ -102,7 +106,7 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
         analysis.drift(view, decision),
         analysis.next_steps(view),
         strata if view.period is None else None,
-        Section("Plots", [gallery]) if gallery.pictures else None,
+        Section("Plots", [pictures]) if pictures else None,
         sections.checks(view),
         sections.method(view),
     ]
@@ -116,7 +120,7 @@ def notebook_html(post: "Posterior") -> str:
         "notebook",
         title="Posterior",
         subtitle=f"from {post.model}. Target: {sections.target(view)}.",
-        grid=sections.commonest(view, MOST_IN_NOTEBOOK),
+        grid=sections.commonest(view, MOST_IN_NOTEBOOK, strips=True),
         verdict=sections.verdict(view),
         notes=[*filter(None, [view.shift]), *(check.message for check in post.checks if check.name in NOTES)],
     )

@@ -3,22 +3,49 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.special import logit
 
-from bayesshift.report.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, Chart, canvas, in_percent, ribbon
+from bayesshift.decisions.intervals import band
+from bayesshift.decisions.policies import own_cut
+from bayesshift.decisions.rates import against_rest, priced, rates_for
+from bayesshift.decisions.risk import risk
+from bayesshift.report.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    Chart,
+    NoSuchPlot,
+    canvas,
+    in_percent,
+    ribbon,
+)
+from bayesshift.report.decision import Decision
+from bayesshift.report.outlook import Outlook
+from bayesshift.words import plain
 
 COST = "Expected cost a row"
 COLORS = {"Adapted": BLUE, "Unadapted": ORANGE, "Your threshold": GREEN}
 
 
-def by_threshold(
-    table: pd.DataFrame, marks: dict[str, float], own: float | None, name: str, interval: str
-) -> Chart:
-    """`table` has the risk's mean, lower and upper, indexed by threshold; `marks` has each rule's threshold.
-
-    Where each row has a threshold of its own, `own` is the risk of that rule.
-    """
-    chart, ax = canvas(f"Act from this corrected probability of {name}", COST)
-    ribbon(ax, table.index, table, f"Cost, {interval}", INK)
+def by_threshold(decision: Decision) -> Chart:
+    view, acting, costs = decision.view, decision.rule.acting, decision.table
+    if acting is None or len(view.prevalence) > 2 or decision.capacity is not None:
+        raise NoSuchPlot("A threshold needs two classes and two actions; use plot.risk_by_prevalence().")
+    if costs is None:
+        raise NoSuchPlot("This plot needs costs for the source's rows; use plot.risk_by_prevalence().")
+    corrector, cut, marks = view.post._corrector(), decision.rule.cut, {}
+    if cut is not None:
+        unadapted = logit(cut) - logit(view.post.problem.source.unadapted[view.k])
+        marks = {"Adapted": cut, "Unadapted": corrector.chance(unadapted, view.k)}
+    if (yours := own_cut(view.post, decision.rule, decision.threshold)) is not None:
+        marks["Your threshold"] = corrector.chance(yours, view.k)
+    table = _threshold_risk(view, costs, acting, list(marks.values()))
+    own = None if cut else decision.comparison.risk["adapted"]  # each row then has a threshold of its own
+    chart, ax = canvas(f"Act from this corrected probability of {view.short}", COST)
+    ribbon(ax, table.index, table, f"Cost, {view.interval_name}", INK)
     for label, cut in marks.items():
         ax.plot(cut, table["mean"][cut], "o", color=COLORS[label], markersize=8, mec="white", label=label)
     if own is not None:
@@ -31,16 +58,22 @@ def by_threshold(
     )
 
 
-def by_prevalence(lines: pd.DataFrame, row: pd.Series, name: str, interval: str) -> Chart:
-    """`lines` has each policy's risk, indexed by prevalence; `row` is the prevalence's summary."""
-    chart, ax = canvas(f"True prevalence of {name}", COST)
+def by_prevalence(decision: Decision) -> Chart:
+    view = decision.view
+    found = risk(view.sketch, decision.rule, decision.threshold, decision.X)
+    at_one, at_zero = against_rest(found.by_class.mean(0)[None], view.prevalence[None], view.k)
+    row = view.row
+    x = np.array([[0], [min(1.6 * row.drop("sd").max() or 1, 1)]])
+    lines = pd.DataFrame(x * at_one + (1 - x) * at_zero, x[:, 0], found.policies)[decision.comparison.index]
+    lines.columns = [plain(decision.label(policy).text, 26) for policy in lines]
+    chart, ax = canvas(f"True prevalence of {view.short}", COST)
     spare = iter([(GREY, "--"), (PURPLE, "--"), (INK, ":")])
     for label in lines:
         color, line = (COLORS[label], "-") if label in COLORS else next(spare)
         ax.plot(
             lines.index, lines[label], line, color=color, linewidth=1.3 + (label == "Adapted"), label=label
         )
-    ax.axvspan(row["lower"], row["upper"], color=BLUE, alpha=0.13, linewidth=0, label=interval)
+    ax.axvspan(row["lower"], row["upper"], color=BLUE, alpha=0.13, linewidth=0, label=view.interval_name)
     ax.axvline(row["mean"], color=BLUE, linewidth=0.7)
     values = lines.to_numpy()
     _crop(
@@ -50,6 +83,20 @@ def by_prevalence(lines: pd.DataFrame, row: pd.Series, name: str, interval: str)
     in_percent(ax.xaxis)
     caption = "The best policy changes where the lowest lines cross."
     return chart.titled("Cost against prevalence", caption)
+
+
+def _threshold_risk(view: Outlook, table: np.ndarray, acting: int, marks: list[float]) -> pd.DataFrame:
+    """The risk of acting from each corrected probability. Costs are (2, 2), or (n, 2, 2) by source row."""
+    cuts, rates = np.union1d(np.linspace(0, 1, 51), marks), rates_for(view.sketch, table)
+    p = view.post._corrector().plug_in(rates.log_ratio)[:, view.k]
+    table = np.broadcast_to(priced(rates, table), (len(p), 2, 2))
+
+    def cost(k: int, rows: np.ndarray) -> np.ndarray:
+        acts = p[rows, None] >= cuts - 1e-12
+        return np.where(acts, table[rows, k, acting, None], table[rows, k, 1 - acting, None])
+
+    draws = np.einsum("sk,skc->sc", view.sketch.draws.prevalence, rates.means(cost))
+    return band(draws, **view.ci).set_axis(cuts)
 
 
 def _crop(ax: Axes, low: float, high: float, wanted: float) -> None:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from bayesshift import __version__
+from bayesshift.checks.check import Check
 from bayesshift.report.outlook import Outlook
-from bayesshift.report.page import Block, Facts, Finding, Findings, Grid, Section, Strip, Value, Verdict
-from bayesshift.report.words import count, percent, plain, span
+from bayesshift.report.page import Block, Grid, Section, Strip, Value
+from bayesshift.report.tables import shares, strip
+from bayesshift.words import count, percent, span
 
 MOST_ON_CARD = 5
 BESIDE = {
@@ -45,22 +45,28 @@ METHODS = {
 }
 
 
-def verdict(view: Outlook) -> Verdict:
+def verdict(view: Outlook) -> dict[str, Any]:
+    """Whether to trust the answer; `passed` is None if something that matters could not be tested."""
     checks = view.post.checks
     if failed := [check.message for check in checks if check.passed is False]:
         blind = any(check.name == "separation" and check.passed is False for check in checks)
         advice = "Do not rely on this" if blind else "Use with care"
-        return Verdict(False, f"{advice}: {len(failed)} of {count(len(checks), 'check')} failed", failed)
+        headline = f"{advice}: {len(failed)} of {count(len(checks), 'check')} failed"
+        return {"passed": False, "headline": headline, "reasons": failed}
     untested = {check.name: check.message for check in checks if check.passed is None}
     if reason := untested.get("drift") or untested.get("mixture"):
-        return Verdict(None, "No check failed, but one assumption is untested", [reason])
+        return {
+            "passed": None,
+            "headline": "No check failed, but one assumption is untested",
+            "reasons": [reason],
+        }
     passed = f"{len(checks) - len(untested)} of {len(checks)}" if untested else f"all {len(checks)}"
     reason = "The target looks like the labelled classes in new proportions, as the method assumes."
     if view.post.problem.drift.origin == "same rows":
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
     elif view.post.draws.real.mean() > 0.5:
         reason = "More than the classes' shares has changed, and the answer allows for that."
-    return Verdict(True, f"Fit to use: {passed} checks passed", [reason])
+    return {"passed": True, "headline": f"Fit to use: {passed} checks passed", "reasons": [reason]}
 
 
 def subtitle(view: Outlook) -> str:
@@ -81,48 +87,21 @@ def target(view: Outlook) -> str:
     return text + (f", {summary.audits:,} of them labelled" if summary.audits else "")
 
 
-def shares_grid(
-    view: Outlook, table: pd.DataFrame, first: str, *, brief: bool = False, note: str = "", folded: str = ""
-) -> Grid:
-    """A row for each row of a summary: the estimate and its interval, beside the rates that it corrects."""
-    top = max(table.upper.max(), 1e-12)
-    others = {"rows": "Rows", "source": "Source rate", "naive": "Naive count"}
-    others = {column: heading for column, heading in others.items() if column in table}
-    rows: list[list[Any]] = []
-    for name, row in zip(table.index, table.to_dict("records"), strict=True):
-        rest = [f"{row[c]:,.0f}" if c == "rows" else percent(row[c]) for c in others]
-        rows.append([plain(name), *([] if brief else [strip(row, top)]), estimate(row), *rest])
-    heading = Value("Prevalence", view.interval_name)
-    return Grid([first, *([] if brief else [""]), heading, *others.values()], rows, note, folded)
-
-
-def strip(row: Any, top: float) -> Strip:
-    """A mean and its interval, on a line from 0 to `top`."""
-    return Strip(row["mean"] / top, row["lower"] / top, row["upper"] / top)
-
-
-def estimate(row: Any) -> Value:
-    """A proportion's mean and interval."""
-    exact = row["upper"] - row["lower"] < 1e-12
-    return Value(percent(row["mean"]), "exactly" if exact else span(row["lower"], row["upper"]))
-
-
-def commonest(view: Outlook, most: int, brief: bool = False) -> Grid:
-    table = view.summary
-    if len(table) <= most:
-        return shares_grid(view, table, "Class", brief=brief)
-    note = f"The {most} commonest of {len(table)} classes."
-    return shares_grid(view, table.nlargest(most, "mean"), "Class", brief=brief, note=note)
+def commonest(view: Outlook, most: int, *, strips: bool) -> Grid:
+    table, note = view.summary, ""
+    if len(table) > most:
+        table, note = table.nlargest(most, "mean"), f"The {most} commonest of {len(table)} classes."
+    return replace(shares(table, ["Class"], view.interval_name, strips=strips), note=note)
 
 
 def prevalence_card(view: Outlook) -> Section:
     post = view.post
     others = {column: label for column, label in BESIDE.items() if column in view.summary}
     if view.named is None:
-        grid = commonest(view, MOST_ON_CARD, brief=True)
+        grid = commonest(view, MOST_ON_CARD, strips=False)
         key = " ".join([grid.note, *(f"{label.text}: {label.note}." for label in others.values())])
-        return Section("How common is each class?", [replace(grid, note=key), *filter(None, [view.shift])])
-    row = view.summary.iloc[view.k]
+        return Section("How common is each class?", [replace(grid, note=key), view.shift])
+    row = view.row
     note = f"{view.interval_name} {span(row.lower, row.upper)}."
     if post.problem.summary is None:
         note = "As stated, not estimated." if post.method == "known" else f"From the prior alone; {note}"
@@ -138,7 +117,7 @@ def prevalence_card(view: Outlook) -> Section:
             f"Among just these {view.rows:,} rows: about {batch['mean']:,.0f} "
             f"({batch.lower:,.0f} to {batch.upper:,.0f})."
         )
-    blocks += [view.shift] if view.shift else []
+    blocks.append(view.shift)
     coded = (
         not (isinstance(view.focus, str) or view.positive_name or post.problem.source.label)
         and len(view.prevalence) == 2
@@ -150,15 +129,15 @@ def classes(view: Outlook) -> Section | None:
     if len(view.summary) <= (MOST_ON_CARD if view.named is None else 2):
         return None
     table = view.summary.sort_values("mean", ascending=False, kind="stable")
-    return Section("Every class", [shares_grid(view, table, "Class")])
+    return Section("Every class", [shares(table, ["Class"], view.interval_name, strips=True)])
 
 
 def checks(view: Outlook) -> Section:
     found = [
-        Finding(c.passed, QUESTIONS.get(c.name, c.name.replace("_", " ").capitalize()), c.message)
+        Check(QUESTIONS.get(c.name, c.name.replace("_", " ").capitalize()), c.passed, c.message)
         for c in view.post.checks
     ]
-    return Section("Checks", [Findings(sorted(found, key=lambda f: [False, None, True].index(f.passed)))])
+    return Section("Checks", [sorted(found, key=lambda c: [False, None, True].index(c.passed))])
 
 
 def method(view: Outlook) -> Section:
@@ -184,4 +163,4 @@ def method(view: Outlook) -> Section:
         "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }
-    return Section("Method", [Facts(facts)])
+    return Section("Method", [facts])

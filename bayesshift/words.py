@@ -19,9 +19,16 @@ def percent(share: float) -> str:
     return f"{share:.{max(1, 1 - math.floor(math.log10(gap)))}%}"
 
 
-def points(gap: float) -> str:
-    """A difference between two proportions."""
-    return percent(gap).replace("%", " points")
+def points(gap: float, *, rough: bool = True) -> str:
+    """The size of a difference between two proportions; unless `rough`, to the digits of `percent`."""
+    if not rough:
+        return percent(gap).replace("%", " points")
+    return "under 0.1 points" if gap < 0.001 else f"{100 * gap:.{int(gap < 0.1)}f} points"
+
+
+def signed(gap: float) -> str:
+    """A difference between two proportions, as a number of points."""
+    return ("+" if gap > 0 else "−" if gap < 0 else "") + percent(abs(gap)).removesuffix("%")
 
 
 def level(share: float) -> str:
@@ -29,15 +36,24 @@ def level(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def amounts(*values: float) -> list[str]:
+def interval_name(ci_prob: float) -> str:
+    return f"{level(ci_prob)} interval"
+
+
+def amounts(*values: float, currency: str = "") -> list[str]:
     """Costs to the same decimal place, that of the largest one's third digit, with no exponent.
+
+    A currency's sign, such as €, goes first, and a code such as CHF last.
 
     >>> amounts(1.6912, -0.0728, 3.371), amounts(1234567, 106)
     (['1.69', '−0.07', '3.37'], ['1,230,000', '0'])
     """
     largest = max(map(abs, values))
     places = 2 - math.floor(math.log10(largest)) if largest > 1e-12 else 0
-    return [f"{round(value, places):z,.{max(places, 0)}f}".replace("-", "−") for value in values]
+    texts = [f"{round(value, places):z,.{max(places, 0)}f}".replace("-", "−") for value in values]
+    if not currency or currency.isalpha():
+        return [f"{text} {currency}".rstrip() for text in texts]
+    return ["−\u2060" * text.startswith("−") + currency + text.lstrip("−") for text in texts]
 
 
 def chance(p: float) -> str:
@@ -62,3 +78,19 @@ def plain(name: Any, most: int = 80) -> str:
 
 def quoted(name: Any, most: int = 80) -> str:
     return f"“{plain(name, most)}”"
+
+
+def printable(text: object) -> str:
+    r"""Text on one line, with whatever could steer a terminal written out.
+
+    Examples
+    --------
+    >>> print(printable("red\x1b[31m\n"))
+    red\x1b[31m\n
+    """
+    return "".join(ascii(c)[1:-1] if _steers(c) else c for c in str(text))
+
+
+def _steers(character: str) -> bool:
+    turns = unicodedata.bidirectional(character) in ("LRE", "RLE", "LRO", "RLO", "LRI", "RLI", "FSI")
+    return turns or unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
