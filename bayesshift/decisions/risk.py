@@ -11,9 +11,10 @@ from bayesshift.decisions.policies import choices, own_cut, policy_costs
 from bayesshift.decisions.rates import against_rest, priced, rates_for
 from bayesshift.decisions.row_costs import are_like_target, sample, source_costs
 from bayesshift.decisions.row_risk import row_risk
-from bayesshift.decisions.rule import Rule
+from bayesshift.decisions.rule import Rule, bayes
 from bayesshift.errors import InputError
 from bayesshift.io.tables import open_table
+from bayesshift.problem.draws import ROW_DRAWS
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -91,5 +92,5 @@ def workload(post: "Posterior", rule: Rule, table: np.ndarray) -> np.ndarray:
     else:
         rates = rates_for(post, table)
         log_ratio, weights = rates.log_ratio, prevalence @ rates.weights
-    choice = choices(post, rule, None, log_ratio, table)["adapted"]
+    choice = bayes(post._corrector().plug_in(log_ratio, ROW_DRAWS), table)  # the draws that `decide` uses
     return weights @ rule.chances(choice, choice, weights * summary.rows if summary else None)

@@ -16,6 +16,7 @@ from bayesshift.io.progress import track
 BLOCK_CELLS = 200_000
 THREADED_BLOCKS = 64
 KNOTS = 1_024
+PLUG_IN_DRAWS = 400
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,19 @@ class Corrector:
         slope = np.diff(table, axis=0, append=table[-1:])
         return table.take(below, 0) + (place - below)[:, None] * slope.take(below, 0)
 
-    def plug_in(self, log_ratio: np.ndarray) -> np.ndarray:
-        return plug_in(log_ratio, self.prevalence, self.slope)
+    def plug_in(self, log_ratio: np.ndarray, draws: int = PLUG_IN_DRAWS) -> np.ndarray:
+        return plug_in(log_ratio, self.prevalence, self.slope, draws)
 
     def chance(self, log_ratio: float, k: int) -> float:
         """With two classes, the mean probability of class k at this log ratio in its favour."""
         return float(self.plug_in(np.where(np.arange(2) == k, log_ratio, 0.0)[None])[0, k])
 
 
-def plug_in(log_ratio: np.ndarray, odds: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+def plug_in(
+    log_ratio: np.ndarray, odds: np.ndarray, slopes: np.ndarray, draws: int = PLUG_IN_DRAWS
+) -> np.ndarray:
     """Mean probabilities (n, K) of rows whose log ratios are taken as known, such as the source's."""
-    some = slice(None, None, max(len(slopes) // 400, 1))
+    some = slice(None, None, max(len(slopes) // draws, 1))
     odds, slopes, result = odds[some], slopes[some], np.zeros(log_ratio.shape)
     for slope in np.unique(slopes):
         own, counts = np.unique(odds[slopes == slope], axis=0, return_counts=True)
