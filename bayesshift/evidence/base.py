@@ -62,6 +62,10 @@ class Evidence(ABC):
         """Draws (S, ...) of the class parameters for `idata`; made only when that is asked for."""
         return {}
 
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        """As many draws of the same variables, from their priors."""
+        return {}
+
     def class_model(self, draws: Draws) -> tuple[np.ndarray, np.ndarray] | None:
         """The class distributions in closed form, where error rates should come from them, not from rows.
 

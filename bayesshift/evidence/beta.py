@@ -98,8 +98,18 @@ class BetaEvidence(ScoreEvidence):
         return lambda scores: self.log_ratio(scores) + error
 
     def parameters(self, draws: Draws) -> dict[str, Variable]:
-        share, c, auc = self.draw(draws)
-        variables = super().parameters(draws) | {
+        return super().parameters(draws) | self._variables(*self.draw(draws))
+
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        rng = np.random.default_rng([draws.seed, 8])
+        share = dirichlet(np.tile(self.family["source_prior"], (len(draws), 1)), rng)
+        centre, sd = self.family["concentration_prior"]
+        c = rng.lognormal(centre, sd, (len(draws), 1))
+        auc = beta_auc(c * share, c * (1 - share))
+        return super().prior_parameters(draws) | self._variables(share, c[:, 0], auc)
+
+    def _variables(self, share: np.ndarray, c: np.ndarray, auc: np.ndarray) -> dict[str, Variable]:
+        variables = {
             "concentration": Variable(c),
             "auc": Variable(auc[:, 1]) if auc.shape[1] == 2 else Variable(auc, ("class",)),
         }

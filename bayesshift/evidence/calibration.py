@@ -89,10 +89,7 @@ class Calibration:
         log_trusted = None if trusted is None else np.log(trusted)
         offset = np.log(np.bincount(y, weights)) + _trusted_part(scores, log_trusted)
         basis, truth = _per_class(shapes(scores)), np.eye(n_classes)[y]
-        spread = np.repeat([3.0, 0.3 * (n_classes > 2), 3.0], [N_SHAPES, n_classes, n_classes])
-        spread = spread * (1.0 if trusted is None else 0.2)
-        if n_classes == 2:
-            spread[-2] = 0
+        spread = _prior_sd(n_classes, trusted is not None)
         mean = np.zeros(len(spread))
         while True:
             mean, root, p = _newton(basis, offset, truth, weights, spread, mean * (spread > 0))
@@ -129,6 +126,19 @@ class Calibration:
 
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         return {"calibration": Variable(self.draw(draws)[:, self.root.any(0)], ("calibration_term",))}
+
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        sd = _prior_sd(len(self.coupling), self.trusted is not None)[self.root.any(0)]
+        terms = np.random.default_rng([draws.seed, 7]).normal(0, sd, (len(draws), len(sd)))
+        return {"calibration": Variable(terms, ("calibration_term",))}
+
+
+def _prior_sd(n_classes: int, trusted: bool) -> np.ndarray:
+    """Of the shapes' weights, the classes' slopes and their intercepts. A term with 0 is left out."""
+    spread = np.repeat([3.0, 0.3 * (n_classes > 2), 3.0], [N_SHAPES, n_classes, n_classes])
+    if n_classes == 2:
+        spread[-2] = 0
+    return spread * (0.2 if trusted else 1.0)
 
 
 def as_scores(log_ratio: np.ndarray) -> np.ndarray:

@@ -151,6 +151,9 @@ class ClassifierEvidence(Evidence):
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         return self.calibration.parameters(draws)
 
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.calibration.prior_parameters(draws)
+
 
 def _inputs(features: Features, raw: bool, table: Table, chunk: pd.DataFrame) -> Any:
     if not raw:

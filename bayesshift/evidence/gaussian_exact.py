@@ -21,7 +21,7 @@ from bayesshift.evidence.sample import positive_class
 from bayesshift.formulas.gaussian import Array, Gaussians, Units
 from bayesshift.io.names import read_labels
 from bayesshift.io.records import record
-from bayesshift.problem.draws import Draws
+from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.prior import read_prevalence
 from bayesshift.problem.source import Labels, Source
 
@@ -56,6 +56,9 @@ class ExactGaussians(GaussianEvidence):
 
     def own_draws(self, draws: Draws, count: int) -> Iterator[Gaussians]:
         yield self.classifier
+
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.parameters(draws)  # stated classes are as certain before as after
 
     def class_model(self, draws: Draws) -> tuple[Array, Array] | None:
         center = self.classifier

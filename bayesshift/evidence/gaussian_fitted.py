@@ -36,7 +36,7 @@ from bayesshift.formulas.gaussian import (
 from bayesshift.io.names import listing
 from bayesshift.io.progress import track
 from bayesshift.io.records import record
-from bayesshift.problem.draws import Draws, coupled_normals
+from bayesshift.problem.draws import Draws, Variable, coupled_normals
 from bayesshift.problem.moments import ClassMoments, Statistic
 from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior
 from bayesshift.problem.source import Labels, Source, target_folds
@@ -184,6 +184,18 @@ class FittedGaussians(GaussianEvidence):
             drawn = self.posterior.draw(normals, rng)
             yield Gaussians(drawn.means[: count - done], drawn.roots[: count - done])
             done += len(block)
+
+    def prior_draws(self, draws: Draws) -> Iterator[Gaussians]:
+        """Blocks of parameters from the prior. If they are fewer than the `draws`, they repeat."""
+        size, rng = (
+            self.classifier.roots.size + self.classifier.means.size,
+            np.random.default_rng([draws.seed, 9]),
+        )
+        for block in spans(np.arange(len(draws))[: max(HELD // size, FEWEST_DRAWS)], size):
+            yield self.posterior.prior.draw(len(block), rng)
+
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.describe(self.prior_draws(draws), np.arange(len(draws)))
 
     def row_sampler(self, draws: Draws) -> RowSampler:
         plain = super().row_sampler(draws)

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesshift.errors import InputError
-from bayesshift.evidence.gaussian import HELD, GaussianEvidence, ordered, spans
+from bayesshift.evidence.gaussian import HELD, GaussianEvidence, ordered
 from bayesshift.evidence.gaussian_fitted import FittedGaussians
 from bayesshift.formulas.gaussian import Array, Gaussians
 from bayesshift.io.names import match_labels
@@ -35,7 +35,7 @@ def source_tree(
     n_draws, units, names = len(draws), evidence.units, evidence.features.labels
     if n_draws * len(classes) * len(names) > HELD:
         raise InputError(f"Draws × classes × features is over {HELD:,}; ask for fewer draws.")
-    rng, size = np.random.default_rng(draws.seed), evidence.classifier.roots.size
+    rng = np.random.default_rng(draws.seed)
     kept = units.kept  # a constant has no density
     shown = np.sort(
         np.random.default_rng(0).permutation(len(y))[: max(HELD // (2 * n_draws * len(names)), 1)]
@@ -44,10 +44,6 @@ def source_tree(
 
     def posterior() -> Iterator[Gaussians]:
         return evidence.blocks(draws, n_draws)
-
-    def prior() -> Iterator[Gaussians]:
-        same = np.random.default_rng([draws.seed, 3])
-        return (evidence.posterior.prior.draw(len(block), same) for block in spans(places, size))
 
     def log_density(block: Gaussians) -> Array:
         """Of each value, given its row's later ones. They add up to the row's, and ArviZ can pair them."""
@@ -69,10 +65,10 @@ def source_tree(
     cells = {"row": shown, "feature": [names[j] for j in kept]}
     observed = xr.Dataset({"features": (("row", "feature"), inputs[shown][:, kept])}, cells)
     groups = {
-        "prior": _dataset(evidence.describe(prior(), places), coords),
+        "prior": _dataset(evidence.prior_parameters(draws), coords),
         "posterior": _dataset(evidence.describe(posterior(), places), coords),
         "log_likelihood": by_value(map(log_density, posterior())),
-        "prior_predictive": replicates(prior()),
+        "prior_predictive": replicates(evidence.prior_draws(draws)),
         "posterior_predictive": replicates(posterior()),
         "observed_data": observed,
         "constant_data": xr.Dataset({"row_class": ("row", classes[y[shown]])}, {"row": shown}),

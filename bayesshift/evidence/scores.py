@@ -181,6 +181,9 @@ class ScoreEvidence(Evidence):
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         return self.calibration.parameters(draws) if self.calibration else {}
 
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        return self.calibration.prior_parameters(draws) if self.calibration else {}
+
 
 def unlabelled_classes(sample: Sample, shares: Any = None) -> np.ndarray:
     """The classes of scores that come with no labels: as `shares` or the columns name them, else 0 .. K-1."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.errors import InputError
+from bayesshift.evidence.gaussian_input import plain_fields
 from bayesshift.io.names import match_class
 from bayesshift.io.records import record
 
@@ -25,7 +26,7 @@ class Prior:
     covariance : number or array, optional
         The expected covariance within a class (`GaussianModel` only).
     covariance_df : number, optional
-        How many rows that expectation is worth.
+        How many rows that expectation is worth. These four fields also take PyMC or PreliZ distributions.
     source_prevalence, target_prevalence : number, list or dict, optional
         Dirichlet concentrations, which read as counts of rows already seen: ``{0: 18, 1: 2}`` says
         "about 10%, as sure as 20 rows make me". One number serves for every class.
@@ -37,6 +38,10 @@ class Prior:
     covariance_df: Any = None
     source_prevalence: Any = None
     target_prevalence: Any = None
+
+    def __post_init__(self) -> None:
+        for name, value in plain_fields(self).items():
+            object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         given = ((f.name, getattr(self, f.name)) for f in fields(self))
