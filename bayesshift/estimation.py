@@ -15,7 +15,7 @@ from bayesshift.evidence.wrapped import named_columns
 from bayesshift.io.frames import Part
 from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
-from bayesshift.io.roles import attach
+from bayesshift.io.roles import NUMBER_ROLES, attach
 from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
@@ -70,7 +70,7 @@ def fit(
 ) -> Model:
     """Choose and fit the model that `estimate` would use, to save or to adapt to many targets."""
     given = dict(locals())
-    table = _open(_in_memory(source), encoding, label, groups, time, *_names(exclude), *_names(result))
+    table = _open(_in_memory(source), given)
     check_encoding(encoding, table)
     return _fit(table, None, given)
 
@@ -85,22 +85,15 @@ def _fit(table: Table, target: Table | None, given: dict[str, Any]) -> Model:
     kind = "score" if score is not None else "result" if result is not None else None
     built = _model(model, kind, given["prior"], given["trained_prevalence"])
     evidence = find_columns(table, _names(score) + _names(result))
-    named, excluded = (
-        find_columns(table, _names(given["features"])),
-        {*map(name_key, _names(given["exclude"]))},
-    )
-    if clash := [
-        column for column in evidence + named if column in roles.values() or name_key(column) in excluded
-    ]:
+    named = find_columns(table, _names(given["features"]))
+    excluded = {*map(name_key, _names(given["exclude"]))}
+    taken = {c for c in table.columns if c in roles.values() or name_key(c) in excluded}
+    if clash := [column for column in evidence + named if column in taken]:
         raise InputError(
             f"{listing(clash)} cannot be evidence and also the label, group, weight or excluded; choose one "
             "role."
         )
-    candidates = [
-        c
-        for c in table.columns
-        if c not in roles.values() and name_key(c) not in excluded and not is_attached(c)
-    ]
+    candidates = [column for column in table.columns if column not in taken and not is_attached(column)]
     skipped = [] if evidence or named else _unusable(table, target, candidates, named_columns(model))
     used = (evidence + named) or [column for column in candidates if column not in skipped]
     if skipped and not used:
@@ -205,9 +198,8 @@ def estimate(
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
     roles = [name for name in (by, labels, time) if isinstance(name, str)]
-    text = [label, *roles, *_names(exclude), *_names(result)]
-    table = _open(_in_memory(source), encoding, groups, *text)
-    other = None if target is None else _open(target, encoding, *text)
+    table = _open(_in_memory(source), fitting)
+    other = None if target is None else _open(target, fitting)
     check_encoding(encoding, table, other)
     for name in [*_names(exclude), *_names(weights)]:
         if other is None or not has_columns(other, [name]):
@@ -293,8 +285,11 @@ def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any) -> M
     return GaussianModel("per_class" if name == "gaussian_per_class" else "shared", prior=prior)
 
 
-def _open(data: Any, encoding: str | None, *text: Any) -> Table:
-    return open_table(data, text=[name for name in text if isinstance(name, str)], encoding=encoding)
+def _open(data: Any, given: dict[str, Any]) -> Table:
+    """Columns that name things are kept as they are written, though they may look like numbers."""
+    text = [given.get(role) for role in ("label", "labels", "by", *ROLES) if role not in NUMBER_ROLES]
+    text += _names(given["exclude"]) + _names(given["result"])
+    return open_table(data, text=[name for name in text if isinstance(name, str)], encoding=given["encoding"])
 
 
 def _in_memory(source: Any) -> Any:

@@ -241,3 +241,11 @@ def test_joint_says_when_it_cannot_be_trusted():
         .adapt(overconfident(TARGET), method="joint", draws=400)
     )
     assert verdicts(post) == (False, False)
+
+
+def test_the_family_of_many_classes_is_recovered(rng):
+    alpha = rng.uniform(0.2, 1, 26)
+    drawn = bs.BetaModel().fit(rng.dirichlet(alpha, 2_000)).adapt().idata["posterior"]
+    found = (drawn["source_prevalence"] * drawn["concentration"]).to_numpy().reshape(-1, 26)
+    assert (np.abs(found.mean(0) - alpha) < 5 * found.std(0)).all()
+    assert (found.std(0) < 2 * alpha / np.sqrt(2_000)).all()  # a row holds a unit of information on log α

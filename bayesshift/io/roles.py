@@ -11,7 +11,7 @@ from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, find_columns
 from bayesshift.io.tables import Table, open_table
 
-TEXT_ROLES = ("y", "groups", "time", "by", "labels")
+NUMBER_ROLES = ("weights", "features")  # every other names things, and is read as it is written
 
 
 def attach(
@@ -19,7 +19,7 @@ def attach(
 ) -> tuple[Table, dict[str, Any]]:
     """Open `data`, and find or add a column for each role that is given. `features` gets a list of them."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
-    text = [*text, *(name for role, name in named.items() if role in TEXT_ROLES)]
+    text = [*text, *(name for role, name in named.items() if role not in NUMBER_ROLES)]
     table = open_table(data, text=text, encoding=encoding)
     columns: dict[str, Any] = {role: find_column(table, name) for role, name in named.items()}
     values = {role: value for role, value in roles.items() if value is not None and role not in named}
@@ -37,7 +37,7 @@ def attach(
     first: tuple[str, pd.Index] | None = None
     for role, value in values.items():
         given = open_table(
-            value, text=[0, getattr(value, "name", 0)] * (role in TEXT_ROLES), encoding=encoding
+            value, text=[0, getattr(value, "name", 0)] * (role not in NUMBER_ROLES), encoding=encoding
         )
         extra, paths = given.frame(), paths + given.paths
         if role != "features" and extra.shape[1] != 1:
@@ -50,7 +50,7 @@ def attach(
         places = pair(given.key(extra), rows, role, partial=role == "labels")
         extra = extra if isinstance(places, slice) else extra.reset_index(drop=True).reindex(places)
         added.append(extra.set_axis(frame.index).set_axis(names, axis=1))
-    whole = Part(table, pd.concat(added, axis=1), text=[columns[r] for r in values if r in TEXT_ROLES])
+    whole = Part(table, pd.concat(added, axis=1), text=[columns[r] for r in values if r not in NUMBER_ROLES])
     whole.paths = paths
     return whole, columns
 
