@@ -28,6 +28,7 @@ from bayesshift.models.one_table import (
     adapt_within,
     counted_periods,
     group_by_stratum,
+    is_separate,
     selection_weights,
 )
 from bayesshift.models.score import ScoreModel
@@ -236,7 +237,8 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
         )
     source, target = Part(table, frame, ~blank), Part(table, frame, blank)
     model = _fit(source, None, fitting)
-    if adapting["audit"] in ("random", "score"):
+    adapting |= {"cluster": None, "chance": None}
+    if not is_separate(adapting["audit"], adapting["method"], adapting["drift"]):
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])

@@ -60,29 +60,20 @@ def test_audits_correct_a_drifted_target(rows, holds, verdict):
 @pytest.mark.parametrize("audit", [None, "random", "score"])
 def test_one_table_with_mostly_blank_labels(kind, audit, rows, rng, holds):
     scores, y = rows(6_000, [0.7, 0.3], 1.5)
-    rate = np.where(scores > 1, 0.3, 0.04) if audit == "score" else 0.05
+    rate = np.where(scores > 1, 0.3, 0.04) if audit != "random" else 0.05
     table = pd.DataFrame(
         {"judge": scores if kind == "score" else scores > 1, "human": audited(y, rng.random(6_000) < rate)}
     )
     post = bs.estimate(table, label="human", audit=audit, **{kind: "judge"})
-    assert holds(post, [0.7, 0.3], sd=0.075 if audit is None else 0.03)
+    assert holds(post, [0.7, 0.3], sd=0.03)
     if audit == "random":
         assert np.sqrt(0.21 / 6_000) < sd(post) < np.sqrt(0.21 / table.human.count())
-
-
-def test_one_table_asks_why_labelled_rows_differ(rows, rng):
-    scores, y = rows(3_000, [0.7, 0.3])
-    table = pd.DataFrame(
-        {"judge": scores > 1, "human": audited(y, rng.random(3_000) < np.where(scores > 1, 0.3, 0.03))}
-    )
-    with pytest.raises(bs.InputError, match="audit='score'"):
-        bs.estimate(table, label="human", result="judge")
 
 
 def test_one_table_may_stack_a_source_on_a_shifted_target(rows, holds):
     (source, y), target = rows(600, [0.5, 0.5]), rows(2_000, [0.9, 0.1])[0]
     table = pd.DataFrame({"x": np.append(source, target), "y": np.append(y, np.full(2_000, np.nan))})
-    assert holds(bs.estimate(table, label="y"), [0.9, 0.1], sd=0.028)
+    assert holds(bs.estimate(table, label="y", audit="class"), [0.9, 0.1], sd=0.028)
 
 
 def test_survey_weights_undo_oversampling_on_either_side(rows, rng, holds):

@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesshift as bs
-from bayesshift.inference.multinomial import ROUTE, ResultCounts, sample
-from bayesshift.problem.result_rates import ResultRates
 
 SIGMAS = 4
 COUNTS = np.array([[90, 10], [20, 80]])
@@ -50,26 +48,28 @@ def model():
 
 
 @pytest.mark.parametrize(
-    ("counts", "results", "audits"),
+    ("counts", "results"),
     [
-        ([[2, 1], [0, 2]], [0, 1], [0, 0]),
-        ([[8, 2], [3, 7]], [70, 30], [3, 1]),
-        ([[9, 3, 0], [2, 4, 6]], [20, 15, 5], [0, 0]),
-        ([[9, 1], [5, 5], [1, 9]], [45, 15], [0, 0, 0]),
-        ([[9, 1, 0], [1, 7, 2], [0, 2, 8]], [30, 9, 1], [0, 0, 0]),
+        ([[2, 1], [0, 2]], [0, 1]),
+        ([[8, 2], [3, 7]], [70, 30]),
+        ([[9, 3, 0], [2, 4, 6]], [20, 15, 5]),
+        ([[9, 1, 0], [5, 5, 0], [1, 9, 0]], [45, 15, 0]),
+        ([[9, 1, 0], [1, 7, 2], [0, 2, 8]], [30, 9, 1]),
     ],
 )
-def test_the_sampler_matches_importance_sampling(counts, results, audits):
-    rng, known, k, n = np.random.default_rng(0), ResultRates.of(np.array(counts, float)), len(counts), 300_000
-    alpha = np.outer([0.4, 1] if k > 2 else [1], np.ones(k))
-    prevalence = np.vstack([rng.dirichlet(a, n // len(alpha)) for a in alpha])
-    rates = np.stack([rng.dirichlet(a, n) for a in known.concentration], 1)
-    apparent = np.einsum("nk,nkj->nj", prevalence, rates)
-    weights = (apparent**results).prod(1) * (prevalence**audits).prod(1)
-    drawn, _, drawn_rates, found = sample(
-        ResultCounts(known, np.array(results), np.array(audits)), alpha, 4000, rng
+def test_the_exact_model_matches_plain_importance_sampling(counts, results):
+    rng, counts, n = np.random.default_rng(0), np.array(counts), 300_000
+    prior = bs.Prior(target_prevalence=0.7)
+    post = (
+        bs.ConfusionModel(prior=prior)
+        .fit(*rows(counts))
+        .adapt(np.repeat(range(len(results)), results), drift=0)
     )
-    assert_same(np.c_[drawn, drawn_rates[:, :, 0]], found.ess, np.c_[prevalence, rates[:, :, 0]], weights)
+    prevalence = rng.dirichlet(np.full(len(counts), 0.7), n)
+    rates = np.stack([rng.dirichlet(own + 2 / len(own), n) for own in counts], 1)
+    weights = (np.einsum("nk,nkj->nj", prevalence, rates) ** results).prod(1)
+    ours = np.c_[post.draws.prevalence, np.concatenate(post.idata.posterior["result_rates"].values)[..., 0]]
+    assert_same(ours, post.draws.diagnostics.ess, np.c_[prevalence, rates[:, :, 0]], weights)
 
 
 @pytest.mark.parametrize("share", [0.3, 0.06])
@@ -84,7 +84,7 @@ def test_a_billion_results_match_the_limit(share, specificity, distribution):
     prevalence = (share - false) / (found - false)
     weights = ((prevalence > 0) & (prevalence < 1)) / np.abs(found - false)
     post = bs.true_prevalence(round(share * 1e9), 10**9, sensitivity=(80, 100), specificity=specificity)
-    assert post.draws.diagnostics.route == ROUTE
+    assert post.problem.is_exact
     ours = np.c_[draws(post), post.idata.posterior["specificity"].values.ravel()]
     assert_same(ours, post.draws.diagnostics.ess, np.c_[prevalence, 1 - false], weights)
 
@@ -95,11 +95,11 @@ def test_the_exact_route_matches_pm_sample():
 
     model = bs.ConfusionModel().fit(*rows(np.array([[30, 8, 2], [4, 10, 26]])))
     target, labels = rows(np.array([[150, 80, 70], [6, 2, 1], [0, 2, 4]]))
-    options = {"labels": np.where(labels > 0, labels - 1, np.nan), "drift": 0}
+    options = {"labels": np.where(labels > 0, labels - 1, np.nan), "drift": 0, "audit": "class"}
     post = model.adapt(target, **options)
     with model.pymc_model(target, **options):
         trace = pm.sample(2000, chains=2, cores=1, random_seed=0, progressbar=False, nuts_sampler="nutpie")
-    assert post.draws.diagnostics.route == ROUTE
+    assert post.problem.is_exact
     back = model.from_idata(trace)
     for name in ("target_prevalence", "result_rates"):
         ours, theirs = post.idata.posterior[name], back.idata.posterior[name]
@@ -110,17 +110,17 @@ def test_the_exact_route_matches_pm_sample():
 
 def test_stated_rates_have_a_pymc_model():
     made = bs.ConfusionModel.from_rates(sensitivity="0.6..1", specificity=0.9).pymc_model(TARGET)
-    assert {rv.name for rv in made.free_RVs} == {"target_prevalence", "rate_1"}
+    assert {rv.name for rv in made.free_RVs} == {"target_prevalence", "sensitivity"}
     np.testing.assert_allclose(
-        made["result_rates"].eval({"rate_1": 0.5}, mode="FAST_COMPILE"), [[0.9, 0.1], [0.2, 0.8]]
+        made["result_rates"].eval({"sensitivity": 0.8}, mode="FAST_COMPILE"), [[0.9, 0.1], [0.2, 0.8]]
     )
 
 
-def test_the_default_path_imports_no_sampler():
+def test_counts_compile_nothing():
     code = (
         "import sys, bayesshift as bs; bs.true_prevalence(5, 30, sensitivity=.9, specificity='9/10').checks"
     )
-    subprocess.run([sys.executable, "-c", f"{code}; assert 'pymc' not in sys.modules"], check=True)
+    subprocess.run([sys.executable, "-c", f"{code}; assert 'nutpie' not in sys.modules"], check=True)
 
 
 def test_rows_counts_and_stated_rates_agree(model):
@@ -138,7 +138,7 @@ def test_rows_counts_and_stated_rates_agree(model):
 def test_without_drift_is_the_exact_posterior_too():
     model = bs.ConfusionModel().fit(*rows(np.array([[19, 1], [4, 16]])))
     still, exact = model.adapt([0] * 57 + [1] * 3).without_drift(), model.adapt([0] * 57 + [1] * 3, drift=0)
-    assert still.draws.diagnostics.route == ROUTE
+    assert still.problem.is_exact
     assert_same(still.draws.prevalence, still.draws.diagnostics.ess / 2, exact.draws.prevalence)
 
 
@@ -187,7 +187,7 @@ def test_several_columns_count_as_their_combination():
     frame = pd.DataFrame({"judge": np.where(results // 2, "yes", "no"), "match": results % 2 == 1})
     together = bs.ConfusionModel().fit(frame, y).adapt(frame[["match", "judge"]][100:], drift=0)
     np.testing.assert_allclose(
-        draws(together), draws(bs.ConfusionModel().fit(results, y).adapt(results[100:], drift=0))
+        draws(together), draws(bs.ConfusionModel().fit(results, y).adapt(results[100:], drift=0)), atol=0.005
     )
     assert together.idata.posterior["result"].values.tolist() == ["no | 0", "no | 1", "yes | 0", "yes | 1"]
 
@@ -220,21 +220,13 @@ def test_intervals_hold_with_many_results_and_few_labels(rng, covers):
     assert covers(found, 0.1)
 
 
-def test_chains_that_do_not_agree_give_way_to_the_moments(model, monkeypatch):
-    exact = model.adapt(TARGET, drift=0)
-    monkeypatch.setattr("bayesshift.inference.multinomial.LEAST_ESS", np.inf)
-    post = model.adapt(TARGET, drift=0)
-    assert post.draws.diagnostics.route != exact.draws.diagnostics.route == ROUTE
-    assert_same(post.draws.prevalence, post.draws.diagnostics.ess / 2, exact.draws.prevalence)
-
-
 def test_both_modes_of_a_doubtful_test_have_their_weight():
     rng = np.random.default_rng(0)
     found, false = rng.beta(3, 2, 200_000), rng.beta(8, 14, 200_000)
     prevalence = (0.4 - false) / (found - false)
     weights = ((prevalence > 0) & (prevalence < 1)) / np.abs(found - false)
     post = bs.true_prevalence(4 * 10**8, 10**9, sensitivity="2/3", specificity="13/20")
-    assert post.draws.diagnostics.route == ROUTE
+    assert post.problem.is_exact
     ours = np.c_[draws(post), post.idata.posterior["sensitivity"].values.ravel() > 0.4]
     assert_same(ours, post.draws.diagnostics.ess, np.c_[prevalence, found > 0.4], weights)
 

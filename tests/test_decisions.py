@@ -94,6 +94,7 @@ def test_performance_without_target_labels(case):
     found = case[0].performance(threshold=1.0)
     rate = norm.cdf(1)
     truth = [rate, rate, 0.1 * rate / (0.1 * rate + 0.9 * (1 - rate)), norm.cdf(np.sqrt(2))]
+    truth += [rate, 2 / (1 / rate + 1 / truth[2])]
     assert (np.abs(found["mean"] - truth) < found.upper - found.lower).all()
 
 

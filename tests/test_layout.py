@@ -58,9 +58,7 @@ def test_imports_point_down_only():
 
 
 def test_no_file_imports_itself_by_way_of_others():
-    graph = import_graph()
-    graph.get("inference.traces", set()).discard("inference.routes")  # the one that is left to remove
-    TopologicalSorter(graph).prepare()  # raises an error that lists the cycle
+    TopologicalSorter(import_graph()).prepare()  # raises an error that lists the cycle
 
 
 def test_presentation_is_imported_only_when_a_public_method_asks_for_it():

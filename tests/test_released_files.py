@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import bayesshift as bs
+from bayesshift.inference.traces import Posed
 from bayesshift.io import records
 
 COSTS = bs.Costs.binary(false_positive=1, false_negative=4)
@@ -32,7 +33,7 @@ def records_in(value):
 def test_every_stored_record_has_a_sample():
     loaded = [bs.load(path) for path in SAVED.rglob("*.nc")]
     found = records_in(tuple((getattr(own, "fit_", own), getattr(own, "prior", None)) for own in loaded))
-    assert records._RECORDS - found == set()
+    assert records._RECORDS - found == {Posed}  # which only a user's own trace holds
 
 
 def test_the_manual_lists_just_the_arrays_that_files_hold(tmp_path):

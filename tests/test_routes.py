@@ -8,22 +8,6 @@ from scipy import stats
 from scipy.special import softmax
 
 import bayesshift as bs
-from bayesshift.inference.simplex import exchange
-
-
-@pytest.mark.parametrize("alpha", [(1, 1), (0.05, 0.05), (0.3, 6), (48, 4)])
-@pytest.mark.parametrize(("centre", "sd"), [(0.5, 1e3), (0.02, 0.02), (0.7, 0.1)])
-def test_the_simplex_move_reaches_its_target(alpha, centre, sd, rng):
-    n = 4_000
-    first = rng.uniform(0.01, 0.99, n)
-    second, sides = 1 - first, tuple(np.full(n, float(a)) for a in alpha)
-    for _ in range(150):
-        first, second = exchange(first, second, sides, (centre - first) / sd**2, np.full(n, sd**-2), rng)
-    logit = np.linspace(-400, 400, 400_001)
-    log_t, log_rest = -np.logaddexp(0, -logit), -np.logaddexp(0, logit)
-    density = softmax(alpha[0] * log_t + alpha[1] * log_rest - (np.exp(log_t) - centre) ** 2 / (2 * sd**2))
-    ranks = np.interp(np.log(first) - np.log(second), logit, density.cumsum() - density / 2)
-    assert stats.kstest(ranks, "uniform").pvalue > 1e-4
 
 
 @pytest.mark.parametrize("labels", [30, 2_000])

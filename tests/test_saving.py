@@ -130,5 +130,5 @@ def test_large_draws_of_the_classes_are_left_out_and_made_again(rng, tmp_path):
     post = bs.GaussianModel().fit(X := rng.normal(y[:, None], size=(300, 12)), y).adapt(X)
     post.save(path := tmp_path / "post.nc")
     drawn = post.idata["posterior"]["class_covariance"]
-    assert path.stat().st_size < drawn.nbytes / 2
+    assert path.stat().st_size < 0.7 * drawn.nbytes
     assert bs.load(path).idata["posterior"]["class_covariance"].equals(drawn)

@@ -39,11 +39,14 @@ class Odds:
     def of(cls, problem: Problem, draws: Draws) -> "Odds":
         odds = draws.prevalence * np.exp(np.clip(drift_offset(problem, draws), -30, 30))
         slope, real, summary = np.ones(len(draws)), draws.real, problem.summary
+        real = real | bool(problem.audits)  # labels fix the rows' average, whatever the kind of shift
         if not real.any():
             return cls(odds, slope, real, odds[:0], slope[:0], 0)
         assert summary is not None and draws.batch is not None and problem.target is not None
         centre, spread = 0.0, min(SLOPE_SPREAD * draws.drift[real].mean(), MOST_SLOPE_SPREAD)
-        if problem.shift and problem.shift.history:
+        if problem.audits:
+            centre, spread = (f(np.log(draws.stored["audit_slope"].values)) for f in (np.mean, np.std))
+        elif problem.shift and problem.shift.history:
             centre, spread = _past_slopes(problem.source, spread)
         slope[real] = np.exp(centre + spread * SLOPES[np.arange(real.sum()) % len(SLOPES)])
         rows, mass = representatives(summary.log_ratio, summary.weights, ROWS * min(problem.n_classes - 1, 3))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtrc
 
+from bayesshift.decisions.counted import counted_means
 from bayesshift.decisions.odds import Odds, representatives
 from bayesshift.evidence.base import Evidence
 from bayesshift.formulas.correction import reweight
@@ -36,20 +37,25 @@ class Rates:
     log_ratio: np.ndarray  # (B, K)
     weights: np.ndarray  # (K, B): the share of each class that each row stands for
     means: Callable[[Values], np.ndarray]  # draws (S, K, F) of each class's mean of some values of the rows
+    prevalence: np.ndarray  # (S, K): that which goes with them; the batch's own, if some of it was counted
 
 
 def class_rates(problem: Problem, evidence: Evidence, draws: Draws, odds: Odds) -> Rates:
     """The closed form where the evidence has one and the classes have not moved; else the source's rows."""
+    if problem.audits:
+        return Rates(problem.audits.row_log_ratio, *counted_means(problem, draws))
     model = evidence.class_model(draws) if np.quantile(draws.drift * ~odds.real, 0.95) <= 0.02 else None
     if model is None:
         still = _source_rates(problem, draws, problem.shift is not None and _is_calibrated(problem.source))
     else:
-        still = Rates(model[0], model[1].mean(0), partial(_model_means, model[1], len(draws)))
+        still = Rates(
+            model[0], model[1].mean(0), partial(_model_means, model[1], len(draws)), draws.prevalence
+        )
     if not (real := odds.real.mean()):
         return still
     weights = np.hstack([(1 - real) * still.weights, real * odds.weights()])
     log_ratio = np.vstack([still.log_ratio, odds.log_ratio])
-    return Rates(log_ratio, weights, partial(_shifted_means, still, odds, draws.seed))
+    return Rates(log_ratio, weights, partial(_shifted_means, still, odds, draws.seed), draws.prevalence)
 
 
 def rates_for(post: "Posterior", table: np.ndarray) -> Rates:
@@ -104,7 +110,8 @@ def _source_rates(problem: Problem, draws: Draws, calibrated: bool) -> Rates:
             [_class_mean(problem, draws, k, values, everyone) for k in range(problem.n_classes)], 1
         )
 
-    return Rates(log_ratio, (labels.y == np.arange(problem.n_classes)[:, None]) * labels.within, means)
+    weights = (labels.y == np.arange(problem.n_classes)[:, None]) * labels.within
+    return Rates(log_ratio, weights, means, draws.prevalence)
 
 
 def _class_mean(problem: Problem, draws: Draws, k: int, values: Values, everyone: tuple | None) -> np.ndarray:

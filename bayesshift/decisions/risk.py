@@ -59,7 +59,8 @@ def risk(post: "Posterior", rule: Rule, threshold: float | None, X: Any) -> Risk
             )
         return Risk(*row_risk(post, rule, cut, rows, chosen=False))
 
-    rates, prevalence = rates_for(post, table), post.draws.prevalence
+    rates = rates_for(post, table)
+    prevalence = rates.prevalence
     own = rivals = choices(post, rule, cut, rates.log_ratio, table)
     if rule.limited is not None:
         if crowd is None or counts is None:

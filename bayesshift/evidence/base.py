@@ -10,7 +10,6 @@ import pandas as pd
 from bayesshift.io.tables import Table
 from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.moments import ClassMoments, Statistic
-from bayesshift.problem.problem import Problem
 
 type RowSampler = Callable[[np.ndarray], np.ndarray]
 
@@ -71,10 +70,6 @@ class Evidence(ABC):
 
         Returns cells' log ratios (B, K) and the chance of each cell in each class, (S or 1, K, B).
         """
-        return None
-
-    def exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
-        """Draws that need no approximation, where there is such a route."""
         return None
 
     def believed(self, statistic: Statistic, classes: ClassMoments) -> ClassMoments:

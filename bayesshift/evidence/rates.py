@@ -8,12 +8,13 @@ import numpy as np
 from bayesshift.errors import InputError
 from bayesshift.evidence.results import ResultEvidence
 from bayesshift.io.names import quote
+from bayesshift.problem.belief import Belief, is_distribution
 from bayesshift.problem.moments import PSEUDO_ROWS
 from bayesshift.problem.result_rates import ResultRates
 from bayesshift.problem.source import Labels, Source
 
 MAX_COUNT = 10**12
-FORMS = "a number such as 0.9, counts such as '103/122', a range such as '0.8..0.95', or a scipy.stats beta"
+FORMS = "a number such as 0.9, counts such as '103/122', a range such as '0.8..0.95', or a PyMC distribution"
 _NUMBER = r"\s*(\d*\.?\d+)\s*"
 
 
@@ -26,6 +27,7 @@ class Rate(NamedTuple):
     wrong: float = 0
     low: float = 0
     high: float = 1
+    belief: Belief | None = None  # where the Beta only resembles it
 
 
 def is_count(value: Any) -> bool:
@@ -59,6 +61,11 @@ def read_rate(given: Any, name: str) -> Rate:
     if family == "beta" and given.support() == (0, 1):
         shape = dict(zip("ab", given.args, strict=False)) | given.kwds
         return Rate(float(shape["a"]), float(shape["b"]))
+    if family is None and is_distribution(given):
+        if not (belief := Belief.of(given, name)).single:
+            raise InputError(f"{name} is one proportion, so it takes no Dirichlet; give a Beta.")
+        own = None if belief.table is None else belief
+        return Rate(belief.alpha[1], belief.alpha[0], 0, 0, *belief.support, own)
     if family == "uniform":
         low, high = np.round(given.support(), 12)
     elif isinstance(given, str) and (ends := re.fullmatch(rf"{_NUMBER}(?:\.\.{_NUMBER})?", given)):
@@ -88,10 +95,12 @@ def stated_rates(sensitivity: Any, specificity: Any) -> tuple[ResultEvidence, So
         np.array([[spec.a, spec.b], [sens.b, sens.a]], float),
         np.array([[spec.right, spec.wrong], [sens.wrong, sens.right]], float),
         np.array([[1 - spec.high, 1 - spec.low], [sens.low, sens.high]], float),
+        (spec.belief, sens.belief),
     )
     assert rates.bounds is not None
     whole = rates.concentration.sum(1)
-    variance = rates.concentration.prod(1) / whole**2 / (whole + 1) * np.ptp(rates.bounds, axis=1) ** 2
+    reach = np.where([bool(belief) for belief in rates.beliefs], 1, np.ptp(rates.bounds, axis=1))
+    variance = rates.concentration.prod(1) / whole**2 / (whole + 1) * reach**2
     size = np.divide(rates.mean.prod(1), variance, out=np.full(2, np.inf), where=variance > 0)
     # The moments add a row of the other class to each; here the priors have allowed for unseen errors.
     added = PSEUDO_ROWS / (size + PSEUDO_ROWS)

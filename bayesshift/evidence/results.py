@@ -4,23 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, ndtr
+from scipy.special import ndtr
 
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, RowSampler
 from bayesshift.evidence.features import select_columns
-from bayesshift.inference import multinomial, routes
 from bayesshift.io.names import label_key, listing, quote
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
-from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.draws import RATES, Draws, Variable
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.result_rates import ResultRates
-from bayesshift.sampling.diagnostics import Diagnostics
 
 MAX_RESULTS = 200
-RATES = "result_rates"
-STRATUM_LEVEL = 0.01
 OTHER = "(other)"
 LEAST_RATE = 1e-12  # keeps a perfect test's log ratios finite
 FACE_VALUE = 1e-5  # breaks a tie in favour of the class that a result names
@@ -116,43 +112,6 @@ class ResultEvidence(Evidence):
         rows = np.append(self.examples, -1)[:count]
         return problem.classes.values[rows] * (rows >= 0)[:, None]
 
-    def exact(self, problem: Problem, n: int, rng: np.random.Generator) -> Draws | None:
-        """None too if its chains do not soon agree."""
-        if (seen := problem.results) is None or not problem.drift.is_none:
-            return None
-        # The pooled counts do not show that one stratum's few positives rule out many false ones.
-        if len(seen.results) == 2 and (limits := self.stratum_limits(problem)) is not None:
-            seen = replace(seen, rates=seen.rates.spanning(limits))
-        drawn = multinomial.sample(seen, problem.concentrations(), n, rng)
-        return drawn and self.assemble(problem, *drawn, rng)
-
-    def assemble(
-        self,
-        problem: Problem,
-        prevalence: np.ndarray,
-        batch: np.ndarray | None,
-        rates: np.ndarray,
-        diagnostics: Diagnostics,
-        rng: np.random.Generator,
-    ) -> Draws:
-        means = rates @ self.h(problem, rates.shape[2])
-        draws = routes.assemble(problem, prevalence, batch, means, np.zeros(len(rates)), diagnostics, rng)
-        return replace(draws, stored={RATES: Variable(rates)})
-
-    def stratum_limits(self, problem: Problem) -> np.ndarray | None:
-        """For two classes and results, limits (T, 2) that all but surely hold each stratum's rate."""
-        strata = problem.strata
-        if strata is None or not strata.drift.is_none or self.rates.prior.shape != (2, 2):
-            return None
-        first, second = self.h(problem, 2)[:, 0]
-        if (self.examples < 0).any() or abs(second - first) < 1e-6:
-            return None
-        size, level = strata.target.size, STRATUM_LEVEL / len(strata.names)
-        count = size * np.clip((strata.target.mean[:, 0] - first) / (second - first), 0, 1)
-        counts = np.stack([count, size - count]) + 1e-9
-        lower, upper = betaincinv(counts, counts[::-1] + 1, level)  # Clopper and Pearson's, for each result
-        return np.column_stack([lower, 1 - upper])
-
     def result_names(self, count: int) -> list[str]:
         return [*self.results, OTHER][:count]
 
@@ -167,7 +126,17 @@ class ResultEvidence(Evidence):
         return self.log_rates.T[: rates.shape[2]], rates
 
     def parameters(self, draws: Draws) -> dict[str, Variable]:
-        rates, k = self._drawn(draws), self.positive
+        return self._variables(self._drawn(draws))
+
+    def prior_parameters(self, draws: Draws) -> dict[str, Variable]:
+        rates = self.rates
+        if RATES in draws.stored and draws.stored[RATES].values.shape[2] > len(self.results):
+            rates = rates.with_other()
+        rng = np.random.default_rng([draws.seed, 8])
+        return self._variables(replace(rates, counts=0 * rates.counts).draw(len(draws), rng))
+
+    def _variables(self, rates: np.ndarray) -> dict[str, Variable]:
+        k = self.positive
         names = np.array(self.result_names(rates.shape[2]))
         variables = {RATES: Variable(rates, ("class", "result"), {"result": names})}
         if k is not None and self.rates.prior.shape == (2, 2):

@@ -4,31 +4,37 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import gammaln
 
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.em import maximise
-from bayesshift.inference.likelihood import Likelihood
+from bayesshift.inference import strata
+from bayesshift.inference.audits import rest_of_rows
+from bayesshift.inference.class_means import ClassMeans
 from bayesshift.io.progress import track
-from bayesshift.problem.draws import COVARIATE, PRIOR, REAL, ROW_DRAWS, Draws, Variable, choose, dirichlet
+from bayesshift.problem.draws import (
+    COVARIATE,
+    PRIOR,
+    RATES,
+    REAL,
+    REST,
+    ROW_DRAWS,
+    Draws,
+    Variable,
+    choose,
+    dirichlet,
+)
 from bayesshift.problem.drift import EDGES
-from bayesshift.problem.moments import TargetMoments
 from bayesshift.problem.problem import Problem
-from bayesshift.sampling.diagnostics import CHAINS, Diagnostics
+from bayesshift.sampling.diagnostics import CHAINS, Diagnostics, split_name
 
 FEW_ROWS = 10  # up to here the mean of h is far from normal, and the exact likelihood is cheap
+RATIO_DRAWS = 100
+MOST_TERMS = 200  # of one variable in the log likelihood; more are added up
 FORECAST = "forecast_centre", "forecast_variance", "forecast_chance"
-FEW_ROWS_ROUTE = "the exact mixture likelihood"
-
-
-def likelihood_of(problem: Problem) -> tuple[Likelihood, np.ndarray]:
-    """The likelihood, and the log weight (G,) of each drift scale once the audits are seen."""
-    shape = problem.classes.mean.shape
-    target = problem.target or TargetMoments.unaudited(np.zeros((1, shape[1])), np.ones(1), shape[0])
-    likelihood = Likelihood.of(problem.classes, target, problem.drift.scales)
-    return likelihood, np.log(problem.drift.weights[0] + 1e-300) + likelihood.log_audit[0]
+# Steps on the way to other variables, which a posterior does not keep.
+WORKINGS = "audit_intercept", "audited_prevalence", "stratum_expected", "stratum_worth", "stratum_unlike"
 
 
 def assemble(
@@ -54,50 +60,82 @@ def assemble(
 
 def from_source(problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None = None) -> Draws:
     """Draws that use no target row: the prevalence is `known`, or comes from its prior."""
-    likelihood, log_drift = likelihood_of(problem)
-    row = choose(np.tile(log_drift, (n, 1)), rng)
-    prevalence = problem.prior_prevalence(n, rng) if known is None else np.tile(known, (n, 1))
-    means = likelihood.class_means(row, rng)
-    return assemble(problem, prevalence, None, means, problem.drift.scales[row], Diagnostics("exact", n), rng)
-
-
-def from_moments(problem: Problem, n: int, rng: np.random.Generator, sampler: str | None = None) -> Draws:
-    from bayesshift.inference.model import draw
-
-    variables, diagnostics = draw(problem, n, rng, sampler)
-    return completed(
-        problem, {name: Variable(values) for name, values in variables.items()}, diagnostics, rng
+    scale = rng.choice(
+        len(problem.drift.scales), n, p=problem.drift.weights[0] / problem.drift.weights[0].sum()
     )
-
-
-def population_and_batch(
-    share: np.ndarray,
-    size: np.ndarray | float,
-    audits: np.ndarray,
-    alpha: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    counts = size * share + audits
-    return dirichlet(alpha + counts, rng), counts / np.maximum(counts.sum(-1, keepdims=True), 1e-300)
-
-
-def log_marginal(alpha: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The log chance of class counts (..., K) under Dirichlet priors (J, K), up to a constant: (..., J)."""
-    after = alpha + counts[..., None, :]
-    return (gammaln(after) - gammaln(alpha)).sum(-1) + gammaln(alpha.sum(1)) - gammaln(after.sum(-1))
+    prevalence = (
+        problem.prior_prevalence(n, rng) if known is None else np.broadcast_to(known, (n, known.shape[-1]))
+    )
+    found = Diagnostics("exact", n)
+    if problem.is_exact and (seen := problem.results):
+        rates = seen.rates.draw(n, rng)
+        draws = assemble(problem, prevalence.copy(), None, rates @ seen.evidence, np.zeros(n), found, rng)
+        return replace(draws, stored={RATES: Variable(rates)})
+    means = ClassMeans.of(problem).draw(scale, rng)
+    return assemble(problem, prevalence.copy(), None, means, problem.drift.scales[scale], found, rng)
 
 
 def completed(
     problem: Problem, variables: dict[str, Variable], diagnostics: Diagnostics, rng: np.random.Generator
 ) -> Draws:
-    """Given draws of the model's variables, draw the kind of shift, the batch share and the class means."""
+    """Given draws of the model's variables, draw all that it integrates out."""
+    stored, drawn = dict(variables), {name: variable.values for name, variable in variables.items()}
+    prevalence = stored.pop("target_prevalence").values
+    prevalence, audits = prevalence / prevalence.sum(1, keepdims=True), problem.audited
+    if audits:
+        stored[REST] = Variable(rest := rest_of_rows(audits, drawn, rng), ("audited", "band", "class"))
+        counted = (audits.known + rest).sum(2)
+        counted /= counted.sum(2, keepdims=True)
+        # The rows are a sample of their population, which leans to the other strata if they are few.
+        leaning = problem.concentrations().mean(0) if not problem.strata else 2 * drawn["audited_prevalence"]
+        populations = dirichlet(audits.size[:, None] * counted + leaning, rng)
+    if problem.target is None:
+        draws = from_source(problem, len(prevalence), rng, prevalence)
+    elif problem.is_exact and RATES in drawn:
+        draws = _with_results(problem, prevalence, drawn[RATES], rng)
+    elif problem.row_ratios is not None:
+        draws = _with_rows(problem, prevalence, rng)
+    elif audits and not problem.strata:
+        draws = _with_moments(problem, populations[:, 0], counted[:, 0], stored, rng)
+    else:
+        draws = _with_moments(problem, prevalence, prevalence if audits else None, stored, rng)
+    if problem.strata:
+        both = np.empty((2, len(draws), len(problem.strata.names), problem.n_classes))
+        if "stratum_worth" in drawn:
+            both[0], both[1] = strata.by_stratum(problem, draws, drawn, rng)
+        if audits:
+            both[0][:, audits.strata], both[1][:, audits.strata] = populations, counted
+        draws = strata.with_strata(problem, draws, *both)
+    return replace(draws, diagnostics=diagnostics, stored=draws.stored | _kept(stored, len(draws)))
+
+
+def _kept(stored: dict[str, Variable], n: int) -> dict[str, Variable]:
+    """What a posterior keeps, with n draws of each."""
+    kept = {}
+    for name, variable in stored.items():
+        values = variable.values
+        if split_name(name)[0] != "posterior" and values[0].size > MOST_TERMS:
+            values = values.reshape(len(values), -1).sum(1)
+        if name not in WORKINGS:
+            kept[name] = replace(
+                variable, values=values[np.arange(n) % len(values)] if len(values) < n else values
+            )
+    return kept
+
+
+def _with_moments(
+    problem: Problem,
+    prevalence: np.ndarray,
+    batch: np.ndarray | None,
+    stored: dict[str, Variable],
+    rng: np.random.Generator,
+) -> Draws:
+    """Draw the kind of shift, into `stored`; the batch's share, if not given; and the class means."""
     from bayesshift.parts.prevalence import draw as prior_draws
     from bayesshift.parts.shift import class_drift
 
-    target, stored = problem.target, dict(variables)
+    target, scale = problem.target, np.zeros(len(prevalence), int)
     assert target is not None
-    prevalence = stored.pop("target_prevalence").values
-    prevalence, row = prevalence / prevalence.sum(1, keepdims=True), np.zeros(len(prevalence), int)
     if problem.shift is not None:
         # A user's trace may hold the prevalence alone.
         usual = {
@@ -108,21 +146,60 @@ def completed(
         chance, drift, drifted = (
             stored.pop(name).values if name in stored else usual[name] for name in usual
         )
-        real = rng.random(len(row)) < chance
-        row, stored[REAL] = real * EDGES.searchsorted(class_drift(drift)), Variable(real * 1.0)
+        real = rng.random(len(scale)) < chance
+        scale, stored[REAL] = real * EDGES.searchsorted(class_drift(drift)), Variable(real * 1.0)
         if COVARIATE in stored:
-            stored[COVARIATE] = Variable(stored[COVARIATE].values * real * (rng.random(len(row)) >= drifted))
+            stored[COVARIATE] = Variable(
+                stored[COVARIATE].values * real * (rng.random(len(scale)) >= drifted)
+            )
     if all(name in stored for name in FORECAST):
         centre, variance, chance = (stored.pop(name).values for name in FORECAST)
         stored[PRIOR] = Variable(prior_draws(problem.concentrations(), centre, variance, chance, rng))
-    likelihood = likelihood_of(problem)[0]
-    share = likelihood.batch_share(prevalence, row, target.mean[0], rng)
-    batch = population_and_batch(share, target.size[0], target.audit_counts[0], np.ones(1), rng)[1]
-    means = likelihood.class_means(row, rng, (share, target.mean[0]))
-    return replace(
-        assemble(problem, prevalence, batch, means, problem.drift.scales[row], diagnostics, rng),
-        stored=stored,
-    )
+    class_means, share = ClassMeans.of(problem), batch
+    if share is None:
+        share = class_means.batch_share(prevalence, scale, target.mean[0], rng)
+        batch = class_means.size * share + target.audit_counts[0]
+        batch /= batch.sum(1, keepdims=True)
+    means = class_means.draw(scale, rng, (share, target.mean[0]))
+    return assemble(problem, prevalence, batch, means, problem.drift.scales[scale], Diagnostics("", 0), rng)
+
+
+def _with_results(
+    problem: Problem, prevalence: np.ndarray, rates: np.ndarray, rng: np.random.Generator
+) -> Draws:
+    """Each row's class, given its result."""
+    seen, joint = problem.results, prevalence[:, None] * rates.mT + 1e-300
+    assert seen is not None and problem.target is not None
+    rows = np.ceil(seen.results).astype(np.int64)
+    classes = rng.multinomial(rows, joint / joint.sum(2, keepdims=True))
+    counts = seen.results / np.maximum(rows, 1) @ classes + problem.target.audit_counts[0]
+    batch, none = counts / counts.sum(1, keepdims=True), np.zeros(len(rates))
+    return assemble(problem, prevalence, batch, rates @ seen.evidence, none, Diagnostics("", 0), rng)
+
+
+def _with_rows(problem: Problem, prevalence: np.ndarray, rng: np.random.Generator) -> Draws:
+    """Each of a few rows' classes, under one draw of their ratios."""
+    ratios, summary = problem.row_ratios, problem.summary
+    assert ratios is not None and summary is not None
+    ratios = ratios[:, : summary.rows]
+    picked = choose(np.log(ratios @ prevalence.T + 1e-300).sum(1).T, rng)
+    classes = choose(np.log(ratios[picked] * prevalence[:, None] + 1e-300), rng)
+    draws = from_source(problem, len(prevalence), rng, prevalence)
+    return replace(draws, batch=np.eye(problem.n_classes)[classes].mean(1))
+
+
+def row_ratios(problem: Problem, evidence: Evidence, scores: np.ndarray) -> np.ndarray:
+    """Draws (R, FEW_ROWS, K) of a few rows' likelihood ratios. Rows of ones make up their number."""
+    rng = np.random.default_rng(0)
+    draws = from_source(problem, ROW_DRAWS, rng)
+    log_ratio = evidence.row_sampler(draws)(scores) + drift_offset(problem, draws)[:, None]
+    ratios, shares = reweight(log_ratio, np.ones(problem.n_classes)), draws.prevalence
+    chance = (ratios @ shares.T + 1e-25).prod(1)
+    # Ratios hold only up to a constant, so the rows are not let to choose among the draws.
+    ratios /= chance.mean(1)[:, None, None] ** (1 / len(scores))
+    order = np.argsort(chance @ shares[:, -1] / chance.sum(1))  # evenly along the answer that each would give
+    ratios = ratios[order[ROW_DRAWS // RATIO_DRAWS // 2 :: ROW_DRAWS // RATIO_DRAWS]]
+    return np.pad(ratios, ((0, 0), (0, FEW_ROWS - len(scores)), (0, 0)), constant_values=1)
 
 
 def drift_offset(problem: Problem, draws: Draws) -> np.ndarray:
@@ -144,28 +221,6 @@ def drift_offset(problem: Problem, draws: Draws) -> np.ndarray:
         / np.sqrt(squared + 1 / problem.classes.size + 1e-300)
         * np.array(spread)
         / 2
-    )
-
-
-def from_few_rows(
-    problem: Problem, evidence: Evidence, scores: np.ndarray, n: int, rng: np.random.Generator
-) -> Draws:
-    """The exact mixture likelihood: Gibbs sampling of the rows' classes, in one chain for each draw."""
-    draws, alpha = from_source(problem, n, rng), problem.concentrations()
-    log_ratio = evidence.row_sampler(draws)(scores)
-    log_ratio = log_ratio[np.arange(n) * len(log_ratio) // n] + drift_offset(problem, draws)[:, None]
-    flags, prior = np.eye(problem.n_classes), rng.integers(len(alpha), size=n)
-    member = np.zeros((len(scores), n, problem.n_classes))
-    counts = member.sum(0)
-    for _ in range(4 + len(scores)):
-        for i in range(len(scores)):
-            counts -= member[i]
-            member[i] = flags[choose(log_ratio[:, i] + np.log(alpha[prior] + counts), rng)]
-            counts += member[i]
-        prior = choose(log_marginal(alpha, counts), rng)
-    prevalence = dirichlet(alpha[prior] + counts, rng)
-    return replace(
-        draws, prevalence=prevalence, batch=counts / len(scores), diagnostics=Diagnostics(FEW_ROWS_ROUTE, n)
     )
 
 

@@ -7,11 +7,22 @@ import numpy as np
 
 from bayesshift.errors import InputError
 from bayesshift.inference import routes
-from bayesshift.problem.draws import Draws, Variable
+from bayesshift.io.records import record
+from bayesshift.problem.draws import Draws, variables_of
 from bayesshift.problem.problem import Problem
 from bayesshift.sampling.nuts import diagnose
 
 NAMES = ("source_prevalence", "evidence_mean")  # fields of `Draws` that a trace may hold
+POSED = "bayesshift_target"
+
+
+@record
+class Posed:
+    """What a PyMC model was made for. The problem lacks its source, which the fitted model has."""
+
+    problem: Problem
+    method: str
+    fingerprint: tuple[float, ...]  # of that source
 
 
 def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
@@ -23,14 +34,12 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
         raise InputError(
             "The trace has no target_prevalence for these classes; keep that variable when sampling."
         )
-    diagnostics = diagnose(trace, ["target_prevalence"])
-    if problem.target is None:
-        prevalence = stored.pop("target_prevalence").values
-        draws = routes.from_source(problem, len(prevalence), rng)
-        draws = replace(draws, prevalence=prevalence, diagnostics=diagnostics)
-    else:
-        draws = routes.completed(problem, stored, diagnostics, rng)
-        stored = draws.stored
+    if problem.audited and "audit_intercept" not in stored:
+        raise InputError("The trace lacks audit_intercept; keep all the model's variables when sampling.")
+    for group in {"log_prior", "log_likelihood"} & {*trace.children}:
+        stored |= {f"_{group}:{name}": variable for name, variable in variables_of(trace[group]).items()}
+    draws = routes.completed(problem, stored, diagnose(trace, ["target_prevalence"]), rng)
+    stored = draws.stored
     sampled: dict[str, Any] = {name: stored.pop(name).values for name in NAMES if name in stored}
     draws = replace(draws, **sampled)
     return replace(
@@ -40,19 +49,3 @@ def from_trace(problem: Problem, trace: Any, rng: np.random.Generator) -> Draws:
         stored=stored,
         sample_stats=variables_of(trace["sample_stats"]) if "sample_stats" in trace.children else {},
     )
-
-
-def variables_of(group: Any) -> dict[str, Variable]:
-    variables = {}
-    for name, array in group.data_vars.items():
-        if not name.endswith("__") and array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
-            dims = tuple(array.dims[2:])
-            coords = {dim: _plain(array[dim].to_numpy()) for dim in dims if dim in array.coords}
-            variables[name] = Variable(array.to_numpy().reshape(-1, *array.shape[2:]), dims, coords)
-    return variables
-
-
-def _plain(labels: np.ndarray) -> np.ndarray:
-    """Labels that netCDF can hold: numbers, times or text."""
-    labels = np.array(labels.tolist()) if labels.dtype == object else labels
-    return labels.astype(str) if labels.dtype == object else labels

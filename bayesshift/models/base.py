@@ -15,7 +15,6 @@ from bayesshift.evidence.features import is_attached
 from bayesshift.evidence.fit import Fit
 from bayesshift.evidence.sample import Sample, read_confirmed
 from bayesshift.inference import routes
-from bayesshift.inference.strata import draw
 from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
@@ -28,6 +27,7 @@ from bayesshift.problem.draws import ROW_DRAWS, Draws
 from bayesshift.problem.prepare import Options, prepare, without_target
 from bayesshift.problem.prior import GAUSSIAN_FIELDS, Prior, read_prevalence
 from bayesshift.problem.problem import Problem
+from bayesshift.problem.result_rates import ResultCounts
 from bayesshift.problem.target import Reader, read_weights
 from bayesshift.sampling.routes import generator
 
@@ -228,9 +228,9 @@ class Model(ABC):
             if isinstance(prevalence, int | float) and len(self.classes_) == 2 and positive is not None:
                 prevalence = [prevalence, 1 - prevalence][:: -1 if positive else 1]
             known = read_prevalence(prevalence, self.classes_)
-        problem = without_target(self._fitted.source, options)
+        problem = self._without_target(options)
         return self._posterior(
-            problem, self._from_source(problem, n, rng, known), "prior" if known is None else "known"
+            problem, routes.from_source(problem, n, rng, known), "prior" if known is None else "known"
         )
 
     def _reader(self, X: Any, given: dict[str, Any], encoding: str | None = None) -> Reader:
@@ -254,7 +254,24 @@ class Model(ABC):
     def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
         fit = self._fitted
         confront = partial(fit.confront, read_confirmed(confirm, fit.evidence.columns(reader.table)))
-        return prepare(fit.source, fit.probe, reader, replace(options, confront=confront))
+        problem = prepare(fit.source, fit.probe, reader, replace(options, confront=confront))
+        problem = replace(problem, results=self._results(problem, reader, options))
+        summary, roles = problem.summary, (reader.weights, reader.by, reader.cluster)
+        assert summary is not None
+        if summary.rows > routes.FEW_ROWS or summary.audits or any(role is not None for role in roles):
+            return problem
+        if problem.is_exact or (problem.shift and problem.shift.history):
+            return problem
+        scores = fit.evidence.scores(fit.evidence.read(reader.table, reader.table.frame(reader.columns)))
+        return replace(problem, row_ratios=routes.row_ratios(problem, fit.evidence, scores))
+
+    def _without_target(self, options: Options) -> Problem:
+        problem = without_target(self._fitted.source, options)
+        return replace(problem, results=self._results(problem, None, options))
+
+    def _results(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
+        """For hard results, the counts that their exact model sees."""
+        return None
 
     def _adapt(
         self,
@@ -266,32 +283,20 @@ class Model(ABC):
         confirm: Any = (),
     ) -> Posterior:
         fit, problem = self._fitted, self._prepare(reader, options, confirm)
-        assert problem.summary is not None
-        plain = reader.weights is None and reader.by is None and not problem.summary.audits
-        plain = plain and options.sampler is None and not (problem.shift and problem.shift.history)
-        few = plain and problem.summary.rows <= routes.FEW_ROWS
-        if method == "moments" and (not few or (problem.results and problem.drift.is_none)):
-            draws = draw(problem, fit.evidence, n, rng, options.sampler)
+        if method == "moments":
+            from bayesshift.inference.model import draw
+
+            draws = draw(problem, n, rng, options.sampler)
         else:
-            frame = reader.table.frame(reader.columns)
-            inputs = fit.evidence.read(reader.table, frame)
+            problem, frame = replace(problem, row_ratios=None), reader.table.frame(reader.columns)
+            inputs, weights = fit.evidence.read(reader.table, frame), np.ones(len(frame))
+            if reader.weights is not None:
+                weights = read_weights(reader.table, frame, reader.weights) / reader.unit
             if method == "joint":
                 draws = self._joint(problem, inputs, n, rng)
-            elif method == "em":
-                weights = (
-                    np.ones(len(frame))
-                    if reader.weights is None
-                    else read_weights(reader.table, frame, reader.weights) / reader.unit
-                )
-                draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
             else:
-                draws = routes.from_few_rows(problem, fit.evidence, fit.evidence.scores(inputs), n, rng)
+                draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
         return self._posterior(problem, draws, method, self._with_target(reader))
-
-    def _from_source(
-        self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
-    ) -> Draws:
-        return routes.from_source(problem, n, rng, known)
 
     def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
         """NUTS on the mixture, for models that list "joint"."""
@@ -303,13 +308,6 @@ class Model(ABC):
 
     def _joint_model(self, problem: Problem, inputs: np.ndarray) -> Any:
         raise NotImplementedError
-
-    def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
-        from bayesshift.inference.model import whole_model
-
-        with whole_model(problem) as model:
-            self._extend(problem)
-        return model
 
     def _extend(self, problem: Problem) -> None:  # noqa: B027
         """Add the model's own parameters and their source likelihood to the PyMC model in context."""
@@ -328,7 +326,9 @@ class Model(ABC):
     ) -> Posterior:
         fit = self._fitted
         if method == "joint":
-            moments = routes.from_moments(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
+            from bayesshift.inference.model import draw
+
+            moments = draw(problem, ROW_DRAWS, np.random.default_rng(draws.seed))
             fit = self._joint_fit(draws, moments.prevalence)
         inputs = inputs or self._inputs
         checks = (*self._target_checks(problem), *checks)
@@ -351,46 +351,63 @@ class Model(ABC):
         audit: str | None = None,
         weights: Any = None,
         features: Any = None,
+        by: Any = None,
+        time: Any = None,
+        ordered: bool | Sequence[Any] = False,
+        population: Any = None,
         encoding: str | None = None,
     ) -> Any:
         """The `pm.Model` behind `adapt`, to inspect, extend and sample; `from_idata` takes the draws back."""
+        from bayesshift.inference.model import whole_model
+        from bayesshift.inference.traces import POSED, Posed
         from bayesshift.sampling.backend import pm
+        from bayesshift.saving.archive import pack
 
         if method == "em":
             raise InputError("method='em' has no PyMC model; use 'moments' or 'joint'.")
-        given = {"labels": labels, "weights": weights, "features": features}
-        options, fit = read_options(self, method, drift, audit, False, None, given), self._fitted
+        given = {"labels": labels, "weights": weights, "features": features, "by": by, "time": time}
+        options, fit = read_options(self, method, drift, audit, ordered, population, given), self._fitted
         if X is None and (method != "moments" or any(value is not None for value in given.values())):
             raise InputError("This PyMC model needs the target's rows; give them.")
         reader = None if X is None else self._reader(X, given, encoding)
         check_encoding(encoding, reader.table if reader else None)
         if reader is not None and reader.time is not None:
             options = replace(options, now=only_period(fit.source, reader))
-        problem = without_target(fit.source, options) if reader is None else self._prepare(reader, options)
+        problem = self._without_target(options) if reader is None else self._prepare(reader, options)
         if reader is not None and method == "joint":
+            problem = replace(problem, row_ratios=None)
             model = self._joint_model(
                 problem, fit.evidence.read(reader.table, reader.table.frame(reader.columns))
             )
         else:
-            model = self._moments_model(problem, reader, options)
+            with whole_model(problem) as model:
+                self._extend(problem)
+        # A trace carries its model's data, and so all that `from_idata` needs to know of the target.
+        about = Posed(replace(problem, source=None), method if reader else "prior", fit.source.fingerprint)  # type: ignore[arg-type]
+        content = self._last = pack(about)
+        vars(self).setdefault("_targets", {})[hash(content)] = reader and self._with_target(reader)
         with model:
-            # The trace will carry this number, by which `from_idata` knows which target it is about.
-            problems = vars(self).setdefault("_problems", [])
-            problems.append((problem, method if reader else "prior", reader and self._with_target(reader)))
-            pm.Data("bayesshift_model", len(problems) - 1)
+            pm.Data(POSED, np.frombuffer(content, np.uint8))
         return model
 
     def from_idata(self, idata: Any, *, seed: int = 0) -> Posterior:
-        """The posterior for draws from a model that this object's `pymc_model` made, extended or not."""
-        from bayesshift.inference.traces import from_trace
+        """The posterior for draws from a model that `pymc_model` made, extended or not.
 
-        problems = vars(self).get("_problems", [])
-        if not problems or "posterior" not in getattr(idata, "children", ()):
-            raise InputError(
-                "from_idata takes the result of pm.sample on a model from this object's pymc_model()."
-            )
-        marked = "constant_data" in idata.children and "bayesshift_model" in idata["constant_data"]
-        problem, method, inputs = problems[
-            int(idata["constant_data"]["bayesshift_model"].item()) if marked else -1
-        ]
-        return self._posterior(problem, from_trace(problem, idata, generator(seed)), method, inputs)
+        The draws may have been saved and opened again, and so may this model.
+        """
+        from bayesshift.inference.traces import POSED, Posed, from_trace
+        from bayesshift.saving.archive import unpack
+
+        groups, content = getattr(idata, "children", ()), vars(self).get("_last")
+        if "constant_data" in groups and POSED in idata["constant_data"]:
+            content = idata["constant_data"][POSED].to_numpy().astype(np.uint8).tobytes()
+        if content is None or "posterior" not in groups:
+            raise InputError("from_idata takes the whole result of sampling a model that pymc_model() made.")
+        about, source = unpack(content, Posed), self._fitted.source
+        if not np.allclose(about.fingerprint, source.fingerprint, rtol=1e-4):
+            raise InputError("These draws come from a model fitted to another source; use that model.")
+        problem, inputs = (
+            replace(about.problem, source=source),
+            vars(self).get("_targets", {}).get(hash(content)),
+        )
+        return self._posterior(problem, from_trace(problem, idata, generator(seed)), about.method, inputs)

@@ -14,10 +14,8 @@ from bayesshift.evidence.fit import Fit
 from bayesshift.evidence.rates import stated_rates
 from bayesshift.evidence.results import ResultEvidence
 from bayesshift.evidence.sample import Sample
-from bayesshift.inference import multinomial
 from bayesshift.io.names import match_labels
 from bayesshift.models.base import Model
-from bayesshift.problem.draws import Draws
 from bayesshift.problem.prepare import Options
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.problem import Problem
@@ -72,47 +70,32 @@ class ConfusionModel(Model):
         assert isinstance(evidence, ResultEvidence)
         return evidence
 
-    def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
-        problem = super()._prepare(reader, options, confirm)
-        return replace(problem, results=self._seen(problem, reader, options))
-
     def _text_columns(self, data: Any) -> list:
         names = self.fit_.evidence.names if hasattr(self, "fit_") else ()  # type: ignore[attr-defined]
         return [0, getattr(data, "name", 0), *names]
 
-    def _from_source(
-        self, problem: Problem, n: int, rng: np.random.Generator, known: np.ndarray | None
-    ) -> Draws:
-        draws = super()._from_source(problem, n, rng, known)
-        if not problem.drift.is_none or self._evidence.folds is not None:
-            return draws
-        rates = self._evidence.rates.draw(n, rng)
-        return self._evidence.assemble(problem, draws.prevalence, None, rates, draws.diagnostics, rng)
-
     def _target_checks(self, problem: Problem) -> tuple[Check, ...]:
-        evidence, limits = self._evidence, self._evidence.stratum_limits(problem)
+        evidence, limits = self._evidence, problem.stratum_limits()
         checks = [problem.summary and new_results(problem, evidence.log_rates[:, -1])]
         if problem.strata and limits is not None:
             checks.append(stratum_range(problem.strata.names, evidence.rates, limits))
         return tuple(check for check in checks if check)
 
-    def _seen(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
-        """The counts that the exact model sees, or None where it does not apply."""
-        if self._evidence.folds is not None or (reader and reader.weights is not None):
+    def _results(self, problem: Problem, reader: Reader | None, options: Options) -> ResultCounts | None:
+        evidence = self._evidence
+        if evidence.folds is not None or problem.audits or (reader and reader.weights is not None):
             return None
         if options.own_rows is not None and np.ptp(problem.source.labels.weights) > 0:
             return None  # reweighted labelled rows are no longer counts
-        rates = self._evidence.rates
+        rates = evidence.rates
         k, j = rates.prior.shape
-        counts = np.zeros((k + 1, j + 1), int) if reader is None else self._count(reader)
+        counts = np.zeros((k + 1, j + 1)) if reader is None else self._count(reader)
         if counts[:, j].any():
             rates, j = rates.with_other(), j + 1
-        audits = counts[1:].sum(1)
-        if options.own_rows is not None:  # their results are among the source's counts already
-            audits = audits + np.bincount(options.own_rows.label, minlength=k)
-        # Picking audits by their result needs no correction: the likelihood of all the rows is the same.
-        rates = replace(rates, counts=rates.counts + counts[1:, :j])
-        return ResultCounts(rates, counts[0, :j], audits * (options.audit != "class"))
+        if reader and reader.cluster is not None and problem.target:
+            counts = counts * problem.target.size[0] / counts[0].sum()
+        rates = replace(rates, counts=rates.counts + counts[1:, :j])  # these rows were picked by class
+        return ResultCounts(rates, counts[0, :j], evidence.h(problem, j), (*evidence.result_names(j),))
 
     def _count(self, reader: Reader) -> np.ndarray:
         """Rows (1 + K, J + 1) with each result: the unaudited, then the audited of each class."""
@@ -125,10 +108,3 @@ class ConfusionModel(Model):
             return np.bincount(cell, minlength=shape.prod()).reshape(shape)
 
         return sum(reader.table.map(count, reader.columns), np.zeros(shape, int))
-
-    def _moments_model(self, problem: Problem, reader: Reader | None, options: Options) -> Any:
-        seen = problem.results if reader else self._seen(problem, None, options)
-        if seen is None or not problem.drift.is_none:
-            return super()._moments_model(problem, reader, options)
-        names = self._evidence.result_names(len(seen.results))
-        return multinomial.multinomial_model(problem, seen, names, self._evidence.h(problem, len(names)))

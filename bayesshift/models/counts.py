@@ -10,7 +10,6 @@ import pandas as pd
 from bayesshift.checks.check import Check
 from bayesshift.errors import MAX_STRATA, InputError
 from bayesshift.evidence.rates import MAX_COUNT, is_count, read_counts
-from bayesshift.inference.strata import draw
 from bayesshift.io.names import listing, quote, stratum_keys
 from bayesshift.io.summaries import summary_region
 from bayesshift.io.tables import open_table
@@ -95,6 +94,8 @@ def true_prevalence(
     >>> post.summary().loc[1, ["naive", "mean"]].round(2).tolist()
     [0.02, 0.01]
     """
+    from bayesshift.inference.model import draw
+
     n, rng = draws_for(draws, "moments"), generator(seed)
     model = ConfusionModel.from_rates(sensitivity=sensitivity, specificity=specificity, prior=prior)
     regions, counts = _read_results(positives, total)
@@ -120,10 +121,10 @@ def true_prevalence(
         )
         checks.append(Check("audit_selection", None, message))
 
-    assert problem.target is not None
-    pooled = ResultCounts(model._evidence.rates, counts.sum(0), problem.target.audit_counts[0])
+    evidence = model._evidence
+    pooled = ResultCounts(evidence.rates, counts.sum(0), evidence.h(problem, 2), evidence.results)
     problem = replace(problem, results=pooled)
-    drawn = draw(problem, fit.evidence, n, rng)
+    drawn = draw(problem, n, rng)
     return model._posterior(problem, drawn, "moments", None, tuple(checks))
 
 

@@ -13,12 +13,12 @@ from bayesshift.models.base import Model
 from bayesshift.models.options import draws_for, read_options
 from bayesshift.models.periods import by_period
 from bayesshift.posterior.core import Posterior
-from bayesshift.problem.audits import Selection
+from bayesshift.problem.selection import Selection
 from bayesshift.problem.sums import group_codes, read_periods
 from bayesshift.problem.target import Batch, Reader, read_strata
 from bayesshift.sampling.routes import generator
 
-PLAIN_MISFIT = 0.001
+ROLES = "cluster", "chance"
 COMPLETE = 0.95  # of a period's rows, once labelled, stand for it whichever they are
 
 
@@ -57,26 +57,26 @@ def group_by_stratum(model: Model, source: Table, by: str) -> None:
 def adapt_within(
     model: Model, source: Table, target: Table, *, audit: str | None, weights: Any, by: Any, **rest: Any
 ) -> Posterior:
-    """Unless the user says how the labelled rows were picked, they stand only for their classes."""
-    given, method = {"weights": weights, "by": by}, rest["method"]
+    """Each label stands for the rows that score like it, unless the labelled rows were picked by class."""
+    given, method = {"weights": weights, "by": by} | {role: rest[role] for role in ROLES}, rest["method"]
     n, rng = draws_for(rest["draws"], method), generator(rest["seed"])
-    checked = given | {"labels": True if audit else None}
+    checked = given | {"labels": True if audit or given["chance"] else None}
     options = read_options(
         model, method, rest["drift"], audit, rest["ordered"], rest["population"], checked, rest["sampler"]
     )
-    reader = model._reader(target, given)
-    options = replace(options, audit=audit or "class", own_rows=_own_rows(model, reader, source))
-    post = model._adapt(reader, options, method, n, rng)
-    summary = post.problem.summary
-    assert summary is not None
-    p_values = [misfit.p_value[0] for misfit in summary.misfits if misfit.testable]
-    if audit is None and summary.selected and min(p_values, default=0) < PLAIN_MISFIT:
+    if rest["drift"] and audit in ("random", "score"):
         raise InputError(
-            "The labelled rows score differently from the rest, and the answer depends on why; give "
-            "audit='score' if they were picked by their score, or audit='class' if they are a separate "
-            "sample or were picked by class."
+            "The labelled rows are the target's own, so nothing can have drifted; leave out drift=."
         )
-    return post
+    reader = model._reader(target, given)
+    audit = "class" if is_separate(audit, method, rest["drift"]) else audit
+    options = replace(options, audit=audit, own_rows=_own_rows(model, reader, source))
+    return model._adapt(reader, options, method, n, rng)
+
+
+def is_separate(audit: str | None, method: str, drift: Any) -> bool:
+    """Whether the labelled rows are a source of their own: said to be, or treated as one by these options."""
+    return audit == "class" or (audit is None and (method != "moments" or bool(drift)))
 
 
 def counted_periods(period: np.ndarray, labelled: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesshift.errors import InputError
-from bayesshift.problem.audits import MODES
 from bayesshift.problem.draws import ROW_DRAWS
 from bayesshift.problem.prepare import Options
+from bayesshift.problem.selection import MODES
 from bayesshift.sampling.diagnostics import DRAWS
 from bayesshift.sampling.routes import check_sampler, draw_count
 

@@ -71,7 +71,7 @@ def by_period(
         post = adapt(own, replace(options, now=times[t], audit=options.audit if audited else None))
         if not audited:
             post = replace(post, draws=_within_labels(post.draws, rows[t]))
-        check_cells(len(names), post.draws)
+        check_cells(len(names), len(source.classes), len(post.draws))
         periods[t] = _estimated(post)
     rng = np.random.default_rng([post.draws.seed, 6])
     periods |= {t: _counted(rows[t], len(post.draws), rng) for t in np.flatnonzero(counted).tolist()}

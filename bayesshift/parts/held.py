@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesshift.sampling.backend import pm, pt
 
-GROWS = "history_"  # the first axis of these arrays may change its length from one problem to the next
+GROWS = "history_", "stratum_"  # the first axis of these may change its length from one problem to the next
 
 
 class Held(dict):

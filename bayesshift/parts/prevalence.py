@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesshift.parts import log_ratios
+from bayesshift.parts import log_ratios, proportions
 from bayesshift.parts.held import Held
 from bayesshift.parts.history import Forecaster
 from bayesshift.sampling.backend import pm, pt
@@ -13,12 +13,28 @@ SPREAD = 0.33, 0.7  # the median, and the log deviation, of how far a log share 
 DF = 15
 
 
-def anywhere(data: Held) -> Any:
-    """The prevalence under a Dirichlet prior, or under each of several with an equal chance."""
-    alpha = data["target_prior"]
-    if alpha.type.shape[0] == 1:
+def anywhere(data: Held, near: tuple[Any, Any] | None = None) -> Any:
+    """The prevalence under the user's own prior, a Dirichlet, or each of several with an equal chance.
+
+    `near` tells the sampler where the data put the second of two shares, and how firmly.
+    """
+    alpha, own = data["target_prior"], "target_table" in data
+    if alpha.type.shape[0] == 1 and near is None and not own:
         return pm.Dirichlet("target_prevalence", alpha[0], dims="class")
-    return _prevalence(alpha, logp=_log_dirichlet, random=_dirichlet, signature="(j,k)->(k)")
+
+    def logp(share: Any, alpha: Any, *_: Any) -> Any:
+        if own:
+            return proportions.tabulated(share[1], data["target_table"], data["target_support"])
+        return _log_dirichlet(share, alpha)
+
+    return _prevalence(
+        alpha,
+        *(near or ()),
+        logp=logp,
+        random=None if own else lambda alpha, *_, rng=None, size=None: _dirichlet(alpha, rng, size),
+        signature="(j,k),(),()->(k)" if near else "(j,k)->(k)",
+        transform=proportions.Near() if near else None,
+    )
 
 
 def near_or_anywhere(data: Held, chance: Any, forecaster: Forecaster | None) -> tuple[Any, Any]:
@@ -54,13 +70,15 @@ def near_or_anywhere(data: Held, chance: Any, forecaster: Forecaster | None) -> 
     return prevalence, pt.sigmoid(near - far)
 
 
-def _prevalence(*given: Any, **functions: Any) -> Any:
+def _prevalence(*given: Any, transform: Any = None, **functions: Any) -> Any:
     return pm.CustomDist(
         "target_prevalence",
         *given,
         **functions,
-        support_point=lambda rv, size, alpha, *_: alpha[0] / alpha[0].sum(),
-        default_transform=pm.distributions.transforms.simplex,
+        support_point=lambda rv, size, alpha, *rest: (
+            transform.backward(pt.zeros(1), *rest) if transform else alpha[0] / alpha[0].sum()
+        ),
+        default_transform=transform or pm.distributions.transforms.simplex,
         dims="class",
     )
 

@@ -30,7 +30,7 @@ def parameters(data: Held) -> tuple[Any, Any]:
 
 
 def log_density(
-    data: Held, prevalence: Any, covariate: Any, drift: Any, forecaster: Forecaster | None, *, audited: bool
+    data: Held, prevalence: Any, covariate: Any, drift: Any, forecaster: Forecaster | None
 ) -> Any:
     """Add the history's likelihood, and return the density of the target under a real shift."""
     variance = drift**2 * data["drift_by_class"]
@@ -39,7 +39,7 @@ def log_density(
     share, mixed = prevalence + 0.5 / n, (prevalence[None] @ data["source_probability"])[0]
     within = (prevalence / n + prevalence**2 * data["source_doubt"])[None] @ data["probability_variance"]
     between = (prevalence[None] @ data["source_probability"] ** 2)[0] - mixed**2
-    noise = (within[0] + pt.maximum(between, 0) / n) / (
+    noise = (within[0] + pt.maximum(between, 0) / data["sampled_size"]) / (
         pt.maximum(seen, mixed) ** 2 * (1 - pt.minimum(seen, mixed))
     )
     centre = (1 - covariate) * pt.log(mixed + 0.5 / n) + covariate * pt.log(share)
@@ -53,11 +53,11 @@ def log_density(
         log_ratios.observe("past_probability", past, past_variance, DF, data["history_probability"])
         centre, variance = centre + offset, forecaster.doubt * variance + noise
     result = log_ratios.log_density(seen, centre, variance, DF) + data["log_jacobian"]
-    if not audited:
+    if "audit_size" not in data:
         return result
     # Given where the rows lie, the audits see class means that have moved as drift would move them.
     moved = pt.sqrt(drift**2 + LEAST_MOVE**2)
-    joint, marginal = (classes.log_density(data, prevalence, moved, audited=a) for a in (True, False))
+    joint, marginal = (classes.log_density(data, prevalence, moved, alone=a) for a in (False, True))
     return result + joint - marginal
 
 

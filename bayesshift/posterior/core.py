@@ -25,7 +25,6 @@ from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, RowSampler
 from bayesshift.inference import routes
-from bayesshift.inference.strata import draw
 from bayesshift.io.names import listing, match_class
 from bayesshift.posterior.inputs import Inputs
 from bayesshift.problem.draws import Draws, Variable
@@ -287,15 +286,21 @@ class Posterior:
         *,
         threshold: float | None = None,
         positive: Any = None,
+        strata: bool = False,
         ci_prob: float = CI_PROB,
         ci_kind: str = "eti",
     ) -> pd.DataFrame:
-        """Sensitivity, specificity, precision and AUC in the target, for the positive class against the rest.
+        """Sensitivity, specificity, precision, AUC, accuracy and F1: the positive class against the rest.
 
-        The rule is the adapted one under `costs`, or your `threshold`, or else the likeliest class.
+        The rule is the adapted one under `costs`, or your `threshold`; or else a hard result as it stands,
+        or the likeliest class. `strata` gives each stratum's, under that one rule.
         """
-        draws = performance(self, costs, threshold, self._class_index(positive))
-        return band(draws, ci_prob, ci_kind).set_axis(pd.Index(METRICS, name="metric"))
+        draws = performance(self, costs, threshold, self._class_index(positive), strata)
+        index = pd.Index(METRICS, name="metric")
+        index = (
+            pd.MultiIndex.from_product([pd.Index(self.strata, name="stratum"), index]) if strata else index
+        )
+        return band(draws, ci_prob, ci_kind).set_axis(index)
 
     @property
     def plot(self) -> "Plots":
@@ -347,12 +352,14 @@ class Posterior:
             return self
         strata = problem.strata and replace(problem.strata, drift=Drift.fixed(0, len(problem.strata.names)))
         problem = replace(problem, drift=Drift.fixed(0), strata=strata, shift=None)
-        few = self.draws.diagnostics.route == routes.FEW_ROWS_ROUTE and problem.results is None
-        if problem.summary is None or few:
-            draws = routes.from_source(problem, len(self.draws), rng)
-            draws = replace(draws, prevalence=self.draws.prevalence, batch=self.draws.batch)
+        problem = replace(problem, drift=self.problem.drift) if self.problem.within else problem
+        if problem.summary is None or (problem.row_ratios is not None and not problem.is_exact):
+            draws = routes.from_source(problem, len(self.draws), rng, self.draws.prevalence)
+            draws = replace(draws, batch=self.draws.batch)
         else:
-            draws = draw(problem, self.evidence, len(self.draws), rng)
+            from bayesshift.inference.model import draw
+
+            draws = draw(problem, len(self.draws), rng)
         return replace(self, problem=problem, draws=draws)
 
     @cached_property

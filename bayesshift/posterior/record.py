@@ -14,7 +14,6 @@ from bayesshift.evidence.base import Evidence
 from bayesshift.evidence.calibration import Calibration, as_scores
 from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.costs import best_action
-from bayesshift.inference.routes import from_moments
 from bayesshift.io.tables import Table, open_table
 from bayesshift.problem.prepare import Options, prepare
 from bayesshift.problem.prior import Prior
@@ -64,6 +63,8 @@ def track_record(
 
     It needs only the source's out-of-sample scores, so a saved posterior can show it.
     """
+    from bayesshift.inference.model import draw
+
     source, rows = problem.source, {}
     labels, calendar = source.labels, source.calendar
     assert labels.groups is not None
@@ -93,7 +94,7 @@ def track_record(
         reader = ScoredReader(open_table([]), evidence, labels.classes, batch=batch)
         options = Options(Prior(), now=None if times is None else times[group])
         posed = prepare(then, Probe.fit(before, then.log_ratio, None, None), reader, options)
-        draws = from_moments(replace(posed, alpha=problem.alpha), DRAWS, np.random.default_rng(group))
+        draws = draw(replace(posed, alpha=problem.alpha), DRAWS, np.random.default_rng(group))
         assert draws.batch is not None
         lower, upper = share_interval(draws.batch[:, k], **ci)
         truth = np.average(labels.y[own] == k, weights=weights)

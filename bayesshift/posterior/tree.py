@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from bayesshift.evidence.base import Evidence
-from bayesshift.problem.draws import PRIOR, Draws, Variable
+from bayesshift.problem.draws import COVARIATE, PRIOR, REAL, Draws, Variable
 from bayesshift.problem.problem import Problem
+from bayesshift.sampling.diagnostics import split_name
 
 CLASS = ("class",)
 
@@ -21,7 +22,7 @@ def labelled(variable: Variable, chains: int, classes: np.ndarray, name: str | N
         "draw": np.arange(values.shape[1]),
         **(variable.coords or {}),
     }
-    dims = ("chain", "draw", *variable.dims)
+    dims = ("chain", "draw", *(variable.dims or (f"{name}_dim_{i}" for i in range(values.ndim - 2))))
     coords = {dim: np.asarray(labels) for dim, labels in (coords | {"class": classes}).items() if dim in dims}
     return xr.DataArray(values, coords, dims, name)
 
@@ -47,19 +48,33 @@ def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[s
         "target_prevalence": Variable(prior_prevalence(problem, draws), CLASS),
         "source_prevalence": Variable(rng.dirichlet(problem.source_alpha, len(draws)), CLASS),
     }
-    groups = {
-        "posterior": posterior
-        | {name: v for name, v in draws.stored.items() if name[0] != "_"}
-        | evidence.parameters(draws),
-        "prior": prior,
-        "sample_stats": draws.sample_stats,
-    }
+    groups = {"posterior": posterior, "prior": prior, "sample_stats": draws.sample_stats}
+    for key, variable in draws.stored.items():
+        group, name = split_name(key)
+        if name[0] != "_":
+            groups.setdefault(group, {})[name] = variable
+    posterior |= evidence.parameters(draws)
+    prior |= evidence.prior_parameters(draws)
+    if "log_prior" in groups or draws.sample_stats:  # these draws are of a PyMC model
+        prior |= _model_priors(problem, posterior.keys() - prior.keys(), len(draws), rng)
     classes = problem.source.classes
     datasets = {
         group: xr.Dataset(
-            {name: labelled(v, draws.chains, classes) for name, v in variables.items()}, attrs=attrs
+            {name: labelled(v, draws.chains, classes, name) for name, v in variables.items()}, attrs=attrs
         )
         for group, variables in groups.items()
         if variables
     }
     return xr.DataTree.from_dict(datasets)
+
+
+def _model_priors(problem: Problem, names: set[str], n: int, rng: np.random.Generator) -> dict[str, Variable]:
+    """Draws of those of the model's parameters, in the form that their posterior draws have."""
+    from bayesshift.inference.model import priors
+    from bayesshift.parts.shift import class_drift
+
+    drawn = priors(problem, names, n, rng)
+    if problem.shift and "drift" in drawn:
+        real = drawn[REAL] = 1.0 * (rng.random(n) < problem.shift.chance)
+        drawn |= {"drift": real * class_drift(drawn["drift"]), COVARIATE: real * drawn[COVARIATE]}
+    return {name: Variable(values) for name, values in drawn.items()}

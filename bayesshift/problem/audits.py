@@ -1,95 +1,158 @@
-"""Labelled target rows. They are counted once, and reweighted if they were picked by their score."""
-
-from dataclasses import dataclass, replace
-from typing import Any
+"""A target with some labelled rows, counted by stratum and by band of the score."""
 
 import numpy as np
 
 from bayesshift.formulas.correction import reweight
-from bayesshift.problem.moments import ClassMoments, Statistic, TargetMoments
-from bayesshift.problem.source import Labels, kish
+from bayesshift.io.records import record
+from bayesshift.problem.clusters import design_effect, totals
+from bayesshift.problem.source import kish
 from bayesshift.problem.target import Batch
 
-MODES = ("random", "score", "class")
-LEAST_AUDITS = 4  # fewer cannot stand for a band
-PLAIN = 14.0  # the deviance at which a difference in audit rates is plain, allowing for the search
+BANDS, STRATUM_BANDS = 8, 4
+KEPT_ROWS = 4_000  # of those with no label
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Bands of the score within which rows had the same chance of an audit."""
+@record
+class Audits:
+    """T strata that have labels, or else the whole target, each in B bands. Masses sum to 1 in a stratum."""
 
-    tree: Any
-    rate: np.ndarray  # the share audited, by band
+    strata: np.ndarray  # (T,): their positions among all strata
+    counts: np.ndarray  # (T, B, K): effective labelled rows
+    known: np.ndarray  # (T, B, K): their mass
+    rest: np.ndarray  # (T, B): the mass of the other rows
+    rest_rows: np.ndarray  # (T, B): their effective number
+    log_ratio: np.ndarray  # (3, T, B, K): of all rows, of the labelled ones, and of the rest
+    size: np.ndarray  # (T,): effective rows, as a sample of the population
+    effect: float  # how many labels it takes to say as much as one of a row by itself
+    # Rows that stand for the target: every labelled one, and some others from each cell.
+    row_log_ratio: np.ndarray  # (m, K)
+    row_label: np.ndarray  # (m,): or -1
+    row_cell: np.ndarray  # (m,): t · B + b; in a stratum with no labels, T · B + its position
+    row_mass: np.ndarray  # (m,)
 
     @classmethod
-    def find(cls, rows: Batch) -> "Selection | None":
-        """None if the audited rows look like the rest. `rows.stratum` holds codes."""
-        from sklearn.tree import DecisionTreeClassifier
+    def of(cls, rows: Batch, pilot: np.ndarray) -> "Audits":
+        """`rows.stratum` holds positions, and `pilot` (K,) is a rough prevalence with no 0."""
+        k, labelled, count = len(pilot), rows.label >= 0, rows.stratum.max() + 1
+        strata = np.unique(rows.stratum[labelled & (rows.weight > 0)])
+        p = reweight(rows.log_ratio, pilot)
+        band, bands = score_bands(p, rows.weight, BANDS if count == 1 else STRATUM_BANDS)
+        place, shape = np.full(count, -1), (len(strata), bands)
+        place[strata], n = np.arange(len(strata)), len(strata) * bands
+        cell = np.where(place[rows.stratum] < 0, n + rows.stratum, place[rows.stratum] * bands + band)
+        mass = rows.weight / (np.bincount(rows.stratum, rows.weight) + 1e-300)[rows.stratum]
 
-        audited = rows.label >= 0
-        n_audited = np.bincount(rows.stratum, rows.rows * audited)
-        n_others = np.bincount(rows.stratum, rows.rows * ~audited)
-        if not (n_audited * n_others).any():
-            return None
-        # Strata may be audited at different rates; only differences within them count.
-        balance = n_audited / np.maximum(n_others, 1) * n_others[n_audited > 0].sum() / n_audited.sum()
-        weight = rows.rows * np.where(audited, 1, balance[rows.stratum])
-        gain = PLAIN / (2 * np.log(2) * weight.sum())
-        tree = DecisionTreeClassifier(
-            criterion="entropy", max_leaf_nodes=12, min_impurity_decrease=gain, random_state=0
-        ).fit(_scores(rows.log_ratio), audited, sample_weight=weight)
-        if tree.get_n_leaves() == 1:
-            return None
-        band = tree.apply(_scores(rows.log_ratio))
-        return cls(tree, np.bincount(band, rows.rows * audited) / np.maximum(np.bincount(band, rows.rows), 1))
+        def by_cell(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return totals(values * weights[:, None], cell, n)[:n].reshape(*shape, -1)
 
-    def band(self, log_ratio: np.ndarray) -> np.ndarray:
-        return self.tree.apply(_scores(log_ratio))
+        # A band's labelled rows stand for it, by their chances of being picked if those are known.
+        truth, stands = np.eye(k)[rows.label], _over_chance(rows, cell) * mass * labelled
+        counts = by_cell(truth, stands)
+        counts *= (kish(stands, cell, n)[:n].reshape(shape) / (counts.sum(2) + 1e-300))[..., None]
+        means = [by_cell(p, weights) for weights in (mass, stands, mass * ~labelled)]
+        means = [own + 1e-9 * means[0] + 1e-30 * pilot for own in means]
+        log_ratio = np.log([own / own.sum(2, keepdims=True) / pilot + 1e-4 for own in means])
 
-    def weights(self, rows: Batch) -> np.ndarray:
-        """Weights that make the audited rows stand for their stratum; 0 if one of its bands has too few."""
-        audited, shape = rows.label >= 0, (rows.stratum.max() + 1, len(self.rate))
-        cell = rows.stratum * shape[1] + self.band(rows.log_ratio)
-        total, seen = (
-            np.bincount(cell, rows.weight * w, shape[0] * shape[1]).reshape(shape) for w in (1, audited)
+        seen, others = rows[labelled], rows.weight * ~labelled
+        effect = design_effect(
+            truth[labelled] - p[labelled], seen.weight, seen.square, seen.cluster, seen.stratum
         )
-        count = np.bincount(cell, audited, total.size).reshape(shape)
-        covered = (total * ((count < LEAST_AUDITS) & (seen < total / 2))).sum(1) <= 0.005 * total.sum(1)
-        factor = np.divide(total, seen, out=np.zeros(shape), where=seen > 0) * covered[:, None]
-        return (rows.weight * factor.ravel()[cell])[audited]
+        effect = np.append(effect, np.ones(count - len(effect)))
+        # The labels' own correlation within clusters is taken to hold for the rest too.
+        crowded = design_effect(np.ones((len(rows), 1)), rows.weight, rows.square, rows.cluster, rows.stratum)
+        alike = design_effect(np.ones((len(seen), 1)), seen.weight, seen.square, seen.cluster, seen.stratum)
+        spread = 1 + (crowded - 1) * (np.mean(effect[strata] - 1) + 0.1) / (np.mean(alike[strata] - 1) + 1)
+        guess = np.where(labelled[:, None], truth, p)
+        whole = design_effect(guess, rows.weight, rows.square, rows.cluster, rows.stratum)
+        whole = np.maximum(whole, effect) if labelled.all() else np.maximum(whole, (whole + spread) / 2)
+        size = np.bincount(rows.stratum, rows.weight) ** 2 / (np.bincount(rows.stratum, rows.square) + 1e-300)
+        rest_rows = np.bincount(cell, others, n) ** 2 / (
+            np.bincount(cell, rows.square * ~labelled, n) + 1e-300
+        )
+        kept, kept_mass = _some_of_each(cell, labelled, mass, p)
+        return cls(
+            strata=strata,
+            counts=counts / effect[strata, None, None],
+            known=by_cell(truth, mass * labelled),
+            rest=np.bincount(cell, mass * ~labelled, n)[:n].reshape(shape),
+            rest_rows=rest_rows[:n].reshape(shape) / spread[strata, None],
+            log_ratio=log_ratio - log_ratio.mean(3, keepdims=True),
+            size=(size / whole)[strata],
+            effect=float(effect[strata].mean()),
+            row_log_ratio=rows.log_ratio[kept],
+            row_label=rows.label[kept],
+            row_cell=cell[kept],
+            row_mass=kept_mass,
+        )
+
+    @classmethod
+    def unscored(cls, counts: np.ndarray, rows: np.ndarray) -> "Audits":
+        """Counts (T, K) of labelled cases that have no score, beside this many rows (T,) that have."""
+        strata = np.flatnonzero(counts.any(1))
+        counts, rows, none = counts[strata, None], rows[strata, None], np.zeros(0, int)
+        size = rows + counts.sum(2)
+        cells = counts / size[..., None], rows / size, rows, np.zeros((3, *counts.shape))
+        return cls(
+            strata, counts, *cells, size[:, 0], 1.0, np.zeros((0, counts.shape[2])), none, none, 1.0 * none
+        )
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(T, B)."""
+        return self.known.sum(2) + self.rest
+
+    def rough(self) -> np.ndarray:
+        """Shares (T, K) from each band's labels, or where those are few from its scores."""
+        overall = self.counts.sum(1, keepdims=True) + 0.5
+        chance = self.counts + reweight(self.log_ratio[2], overall / overall.sum(2, keepdims=True))
+        return (self.known + self.rest[..., None] * chance / chance.sum(2, keepdims=True)).sum(1)
 
 
-def _scores(log_ratio: np.ndarray) -> np.ndarray:
-    if log_ratio.shape[1] == 2:
-        return log_ratio[:, 1:] - log_ratio[:, :1]
-    p = reweight(log_ratio, np.ones(log_ratio.shape[1]))
-    return np.column_stack([p, p.max(1)])
+def doubt(p: np.ndarray) -> np.ndarray:
+    """The deviation (n,) of a row's class about its probabilities (n, K)."""
+    return np.sqrt(np.maximum(1 - np.vecdot(p, p), 0))
 
 
-def audited_moments(
-    target: TargetMoments, audits: Batch, h: np.ndarray, weights: np.ndarray, *, counted: bool
-) -> TargetMoments:
-    """Add the audits' class means of h, and if they are `counted`, their class counts."""
-    shape = target.audit_counts.shape
-    cell = audits.stratum * shape[1] + audits.label
-    mass = np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape)
-    total = np.stack([np.bincount(cell, weights * column, mass.size) for column in h.T], -1)
-    share = mass / np.maximum(mass.sum(1, keepdims=True), 1e-300)
-    return replace(
-        target,
-        audit_counts=share * kish(weights, audits.stratum, shape[0])[:, None] * counted,
-        audit_mean=total.reshape(*shape, -1) / np.maximum(mass, 1e-300)[..., None],
-        audit_size=kish(weights, cell, mass.size).reshape(shape),
-    )
+def score_bands(p: np.ndarray, weight: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """Each row's band, and their number. They are narrowest where the class is most in doubt."""
+    k, appeal = p.shape[1], weight * (1 + doubt(p) / (np.average(doubt(p), weights=weight) + 1e-300))
+
+    def cut(key: np.ndarray, appeal: np.ndarray, count: int) -> np.ndarray:
+        levels, level = np.unique(key.round(12), return_inverse=True)
+        if len(levels) <= count:
+            return level
+        mass = np.bincount(level, appeal) + 1e-300
+        return np.minimum((mass.cumsum() - mass / 2) / mass.sum() * count, count - 1).astype(int)[level]
+
+    if k == 2:
+        return cut(p[:, 1], appeal, count), count
+    each, band = max(round(count / k), 1), p.argmax(1)
+    within = np.zeros(len(p), int)
+    for own in (band == j for j in range(k * (each > 1))):
+        within[own] = cut(p[own].max(1), appeal[own], each)
+    return band * each + within, k * each
 
 
-def revealed_moments(labels: Labels, h: np.ndarray, rate: np.ndarray, statistic: Statistic) -> ClassMoments:
-    """Class moments if an audited row's h is replaced by its label, as would befall source rows at `rate`.
+def _over_chance(rows: Batch, cell: np.ndarray) -> np.ndarray:
+    """One over each row's chance of a label; where that is not given, as for its cell's other rows."""
+    if rows.chance is None:
+        return np.ones(len(rows))
+    given = np.isfinite(rows.chance) & (rows.label >= 0)
+    inverse = np.divide(1, rows.chance, out=np.zeros(len(rows)), where=given)
+    usual = (np.bincount(cell, inverse) + 1e-9) / (np.bincount(cell, given) + 1e-9)
+    return np.where(given, inverse, usual[cell])
 
-    This serves when some scores were never audited, so that no weights can make the audits stand for all.
-    """
-    change = statistic.of_probabilities(np.eye(len(labels.classes)))[labels.y] - h
-    mean, covariance = labels.moments(change * np.sqrt(rate * (1 - rate))[:, None])
-    extra = covariance + mean[:, :, None] * mean[:, None, :]
-    return ClassMoments.of(labels, h + rate[:, None] * change, extra)
+
+def _some_of_each(
+    cell: np.ndarray, labelled: np.ndarray, mass: np.ndarray, p: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The labelled rows, and others evenly along each cell's scores; with the mass that each stands for."""
+    others = np.flatnonzero(~labelled)
+    others = others[np.lexsort((p[others, -1], cell[others]))]
+    own, sizes = cell[others], np.bincount(cell[others])
+    step = -(-sizes // max(KEPT_ROWS // max(int(np.count_nonzero(sizes)), 1), 10))[own]
+    rank = np.arange(len(own)) - (sizes.cumsum() - sizes)[own]
+    starts = np.flatnonzero(rank % step == 0)
+    middles = (starts + np.append(starts[1:], len(own))[: len(starts)]) // 2
+    each = np.add.reduceat(mass[others], starts) if len(starts) else np.zeros(0)
+    return np.append(np.flatnonzero(labelled), others[middles]), np.append(mass[labelled], each)

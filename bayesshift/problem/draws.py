@@ -10,6 +10,8 @@ from bayesshift.sampling.diagnostics import Diagnostics
 
 ROW_DRAWS = 1_000
 PRIOR = "_prior_prevalence"  # draws of it, where it is no Dirichlet; "_" keeps a name out of `idata`
+RATES = "result_rates"
+REST = "_unlabelled_rows"  # the mass of each class among them, by audited stratum and band
 COVARIATE = "covariate_share"
 REAL = "real_shift"  # 1 in the draws where the shift is not a pure prior shift
 
@@ -84,3 +86,19 @@ def coupled_normals(deviation: np.ndarray, coupling: np.ndarray, rng: np.random.
     strength = np.minimum(strength, 1)
     free = rng.standard_normal((len(deviation), coupling.shape[1]))
     return free + (deviation @ left * strength + free @ right.T * (np.sqrt(1 - strength**2) - 1)) @ right
+
+
+def variables_of(group: Any) -> dict[str, Variable]:
+    variables = {}
+    for name, array in group.data_vars.items():
+        if not name.endswith("__") and array.dims[:2] == ("chain", "draw") and array.dtype.kind in "biuf":
+            dims = tuple(array.dims[2:])
+            coords = {dim: _plain(array[dim].to_numpy()) for dim in dims if dim in array.coords}
+            variables[name] = Variable(array.to_numpy().reshape(-1, *array.shape[2:]), dims, coords)
+    return variables
+
+
+def _plain(labels: np.ndarray) -> np.ndarray:
+    """Labels that netCDF can hold: numbers, times or text."""
+    labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    return labels.astype(str) if labels.dtype == object else labels

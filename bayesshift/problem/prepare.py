@@ -10,12 +10,15 @@ import pandas as pd
 from bayesshift.errors import InputError
 from bayesshift.evidence.features import is_attached
 from bayesshift.io.names import listing
-from bayesshift.problem.audits import Selection, audited_moments, revealed_moments
+from bayesshift.problem.audits import Audits
+from bayesshift.problem.belief import Belief
+from bayesshift.problem.clusters import design_effect
 from bayesshift.problem.drift import Drift, GroupMoments
 from bayesshift.problem.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence, tempered
 from bayesshift.problem.prior import Prior
 from bayesshift.problem.probe import Misfit, Probe
 from bayesshift.problem.problem import Problem, Strata, Summary
+from bayesshift.problem.selection import Selection, audited_moments
 from bayesshift.problem.shift import Shift
 from bayesshift.problem.source import Source
 from bayesshift.problem.sums import Sums, in_order, stratum_codes
@@ -54,8 +57,8 @@ class Tally:
     pilot: np.ndarray
     rows: Batch  # a sample with every audited row in it; `stratum` holds positions in the sums
     sample: Batch  # a smaller one, of the rows that the answer is about
-    unaudited: Sums
-    sums: Sums  # of the rows that the answer is about
+    sums: Sums  # of the same
+    effect: np.ndarray  # (T + 1,): of any clusters, in each stratum and then in the whole
 
 
 def without_target(source: Source, options: Options) -> Problem:
@@ -72,18 +75,21 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
     groups, sample, pooled = _groups(source, classes, tally.pilot), tally.sample, tally.sums.pooled()
     classes = reader.evidence.believed(tally.statistic, classes)
     selection = Selection.find(tally.rows) if (n_audits := int((tally.rows.label >= 0).sum())) else None
-    classes, target, p, mean = _audited(source, classes, tally, selection, options, stratified)
+    whole = TargetMoments.unaudited(pooled.mean("h"), pooled.size / tally.effect[-1], len(tally.pilot))
+    whole, audits = _audited(whole, tally, selection, options), None
+    if n_audits and options.audit != "class":
+        audits = Audits.of(tally.rows, _away_from_edges(tally.pilot[None])[0])
 
     further, weights = probe(sample.log_ratio, sample.features), sample.weight / sample.weight.sum()
     further = (further - weights @ further) * np.sqrt(weights)[:, None]
     spread, share = further.T @ further, _away_from_edges(tally.pilot[None])
     residual = pooled.mean("probe") - tally.pilot @ probe.mean
-    misfits = [probe.misfit(view, residual, pooled.size, share, spread, share) for view in probe.views]
-    audited = bool(target.audit_size.any())
+    misfits = [probe.misfit(view, residual, whole.size, share, spread, share) for view in probe.views]
     drift, shift = Drift.fixed(options.drift or 0), None
-    if options.own_rows is not None and options.audit != "class" and options.drift is None:
+    if options.own_rows is not None and options.audit != "class":
         drift, misfits = Drift.fixed(0, origin="same rows"), []
     elif options.drift is None:
+        p, mean = source.probabilities(source.log_ratio), pooled.mean("p")[0]
         shift = Shift.of(source, p, classes, mean, misfits, groups, options.now)
         drift = Drift.allowed(shift.chance, shift.drift) if shift else Drift.fixed(0, origin="unseen")
         if shift and options.own_rows is not None:  # rows picked by class say nothing of the others' shares
@@ -99,7 +105,8 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         options.audit,
         bool(selection),
     )
-    problem = replace(_problem(source, classes, options, drift), target=target, summary=summary, shift=shift)
+    problem = _problem(source, classes, options, drift)
+    problem = replace(problem, target=whole, summary=summary, shift=shift, audits=audits)
     if not stratified:
         return problem
 
@@ -108,7 +115,10 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         raise InputError(
             f"by= names one stratum, {listing(sums.names)}; give a column that varies, or leave it out."
         )
-    shares, size = _away_from_edges(_projected(classes, sums.mean("h"))), np.maximum(sums.size, 1e-6)
+    shares, size = (
+        _away_from_edges(_projected(classes, sums.mean("h"))),
+        np.maximum(sums.size / tally.effect[:-1], 1e-6),
+    )
     apart = sums.mean("probe") - pooled.mean("probe")
     own = [probe.misfit(view, apart, size, shares, spread, shares - share) for view in probe.views]
     strata = Strata(
@@ -120,12 +130,11 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         sums.rows,
         _population(options.population, sums),
         sums.mean("called"),
-        target,
-        options.allowance(own, groups, audited, len(sums.names)),
+        TargetMoments.unaudited(sums.mean("h"), sums.size / tally.effect[:-1], problem.n_classes),
+        options.allowance(own, groups, bool(n_audits), len(sums.names)),
+        weight=sums.weight / sums.weight.sum(),
     )
-    # The whole target only supplies the class means that strata share; each audit counts in its own stratum.
-    whole = TargetMoments.unaudited(pooled.mean("h"), pooled.size, problem.n_classes)
-    return replace(problem, target=whole, strata=strata)
+    return replace(problem, strata=strata)
 
 
 def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Tally:
@@ -154,64 +163,48 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
     )
     sums = Sums.merge([unaudited, add_up(audits)]) if len(audits) else unaudited
     names = in_order(sums.names, reader.periods() or True if options.ordered is True else options.ordered)
-    unaudited = unaudited.aligned(names)
-    rows = replace(rows, stratum=stratum_codes(rows.stratum, names)) if len(audits) else rows
+    effect = np.ones(len(names) + 1)
+    if len(audits) or rows.cluster is not None:
+        rows = replace(rows, stratum=stratum_codes(rows.stratum, names))
+    if rows.cluster is not None:
+        own = rows.split()[0] if about is others else rows
+        given = statistic(own.log_ratio), own.weight, own.square, own.cluster
+        effect[: own.stratum.max() + 1] = design_effect(*given, own.stratum)
+        effect[-1:] = design_effect(*given, 0 * own.stratum)
     return Tally(
-        statistic, pilot, rows, sample, unaudited, unaudited if about is others else sums.aligned(names)
+        statistic, pilot, rows, sample, (unaudited if about is others else sums).aligned(names), effect
     )
 
 
 def _audited(
-    source: Source,
-    classes: ClassMoments,
-    tally: Tally,
-    selection: Selection | None,
-    options: Options,
-    stratified: bool,
-) -> tuple[ClassMoments, TargetMoments, np.ndarray, np.ndarray]:
-    """The moments, the source's probabilities and their mean in the target. An audited row counts once."""
-    selection, audits, k = (
-        None if options.audit == "class" else selection,
-        tally.rows.split()[1],
-        len(tally.pilot),
-    )
-    # After a random audit the other rows are still a fair sample; after one by score only all rows are.
-    sums = tally.sums if selection else tally.unaudited
-    target = TargetMoments.unaudited(sums.mean("h"), sums.size, k)
-    p, mean = (
-        source.probabilities(source.log_ratio),
-        (tally.sums if stratified else sums).pooled().mean("p")[0],
-    )
+    target: TargetMoments, tally: Tally, selection: Selection | None, options: Options
+) -> TargetMoments:
+    """Add how the labelled rows of each class score. Only those picked by class enter the model this way."""
+    audits, by_class = tally.rows.split()[1], options.audit == "class"
     if not len(audits):
-        return classes, target, p, mean
-    h, weights = (
-        tally.statistic(audits.log_ratio),
-        selection.weights(tally.rows) if selection else audits.weight,
+        return target
+    weights = selection.weights(tally.rows) if selection and not by_class else audits.weight
+    h, pooled = tally.statistic(audits.log_ratio), replace(audits, stratum=0 * audits.stratum)
+    target = audited_moments(target, pooled, h, weights, counted=not by_class)
+    size = (
+        target.audit_size
+        / design_effect(h, audits.weight, audits.square, audits.cluster, audits.label).mean()
     )
-    if selection and not weights.any() and not stratified:
-        rate = selection.rate[selection.band(source.log_ratio)]
-        change = tally.statistic.of_probabilities(np.eye(k)[audits.label]) - h
-        target = replace(target, mean=target.mean + audits.weight @ change / sums.weight)
-        mean = (
-            mean
-            + audits.weight @ (np.eye(k)[audits.label] - source.probabilities(audits.log_ratio)) / sums.weight
-        )
-        p += rate[:, None] * (np.eye(k)[source.labels.y] - p)
-        return revealed_moments(source.labels, classes.values, rate, tally.statistic), target, p, mean
-    target = audited_moments(target, audits, h, weights, counted=options.audit != "class")
-    if selection:
-        target = replace(target, size=np.maximum(target.size - target.audit_counts.sum(1), 1))
-    if options.own_rows is not None and not stratified:
-        target = replace(target, audit_size=0 * target.audit_size)  # the source has counted these
-    return classes, target, p, mean
+    return replace(
+        target, audit_size=size * (options.own_rows is None)
+    )  # or else the source has counted them
 
 
 def _problem(source: Source, classes: ClassMoments, options: Options, drift: Drift) -> Problem:
-    source_alpha = options.prior.concentration("source_prevalence", source.classes)
-    source_alpha = np.ones(len(source.classes)) if source_alpha is None else source_alpha
-    return Problem(
-        source, classes, source_alpha, options.prior.concentration("target_prevalence", source.classes), drift
+    source_alpha, alpha = (
+        options.prior.concentration(name, source.classes, source.positive)
+        for name in ("source_prevalence", "target_prevalence")
     )
+    belief = options.prior.target_prevalence
+    belief = belief if isinstance(belief, Belief) and belief.table is not None else None
+    belief = belief and (belief if source.positive else belief.mirrored())
+    source_alpha = np.ones(len(source.classes)) if source_alpha is None else source_alpha
+    return Problem(source, classes, source_alpha, alpha, drift, belief=belief)
 
 
 def _groups(source: Source, classes: ClassMoments, pilot: np.ndarray) -> GroupMoments | None:

@@ -11,6 +11,7 @@ from bayesshift.errors import InputError
 from bayesshift.evidence.gaussian_input import plain_fields
 from bayesshift.io.names import match_class
 from bayesshift.io.records import record
+from bayesshift.problem.belief import Belief, is_distribution
 
 GAUSSIAN_FIELDS = ("mean", "mean_sd", "covariance", "covariance_df")
 
@@ -27,9 +28,10 @@ class Prior:
         The expected covariance within a class (`GaussianModel` only).
     covariance_df : number, optional
         How many rows that expectation is worth. These four fields also take PyMC or PreliZ distributions.
-    source_prevalence, target_prevalence : number, list or dict, optional
+    source_prevalence, target_prevalence : number, list, dict or distribution, optional
         Dirichlet concentrations, which read as counts of rows already seen: ``{0: 18, 1: 2}`` says
-        "about 10%, as sure as 20 rows make me". One number serves for every class.
+        "about 10%, as sure as 20 rows make me". One number serves for every class. A PyMC or PreliZ
+        distribution is a Dirichlet, or with two classes any distribution of the positive one's prevalence.
     """
 
     mean: Any = None
@@ -42,16 +44,26 @@ class Prior:
     def __post_init__(self) -> None:
         for name, value in plain_fields(self).items():
             object.__setattr__(self, name, value)
+        for name in ("source_prevalence", "target_prevalence"):
+            if is_distribution(given := getattr(self, name)):
+                object.__setattr__(self, name, Belief.of(given, name))
 
     def __repr__(self) -> str:
         given = ((f.name, getattr(self, f.name)) for f in fields(self))
         return f"Prior({', '.join(f'{name}={value!r}' for name, value in given if value is not None)})"
 
-    def concentration(self, name: str, classes: np.ndarray) -> np.ndarray | None:
+    def concentration(self, name: str, classes: np.ndarray, positive: int | None = 1) -> np.ndarray | None:
         """The Dirichlet concentration (K,) in the field `name`, or None where the default applies."""
         given = getattr(self, name)
         if given is None:
             return None
+        if isinstance(given, Belief):
+            if len(given.alpha) != len(classes) or (given.single and positive is None):
+                raise InputError(
+                    f"The prior {name} must be a Dirichlet over the classes {classes.tolist()}; or with two "
+                    "classes and positive=, any distribution of that one's prevalence."
+                )
+            return given.alpha[::-1] if given.single and positive == 0 else given.alpha
         if isinstance(given, int | float | np.number):
             alpha = np.full(len(classes), float(given))
         else:

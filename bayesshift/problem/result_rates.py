@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from bayesshift.io.records import record
+from bayesshift.problem.belief import Belief
 from bayesshift.problem.draws import dirichlet
 
 
@@ -19,6 +20,7 @@ class ResultRates:
     prior: np.ndarray  # (K, J)
     counts: np.ndarray  # (K, J): effective labelled rows
     bounds: np.ndarray | None = None  # (K, 2)
+    beliefs: tuple[Belief | None, ...] = (None, None)  # on a right result, where `prior` only resembles them
 
     @classmethod
     def of(cls, counts: np.ndarray) -> "ResultRates":
@@ -45,7 +47,8 @@ class ResultRates:
         mean = self.concentration / self.concentration.sum(1, keepdims=True)
         if self.bounds is None:
             return mean
-        return _both(self.bounds[:, 0] + mean[:, 1] * np.ptp(self.bounds, axis=1))
+        ranged = self.bounds[:, 0] + mean[:, 1] * np.ptp(self.bounds, axis=1)
+        return _both(np.where([bool(belief) for belief in self.beliefs], mean[:, 1], ranged))
 
     def with_other(self) -> "ResultRates":
         """With one more result, for all those that no labelled row gave."""
@@ -62,9 +65,9 @@ class ResultRates:
         bounds[high, 0] = np.clip(limits[:, 0].max(), *bounds[high])
         return replace(self, bounds=bounds)
 
-    def draw(self, n: int, rng: np.random.Generator, more: np.ndarray | float = 0.0) -> np.ndarray:
-        """Draws (n, K, J), given `more` counts (n, K, J)."""
-        concentration = np.broadcast_to(self.concentration + more, (n, *self.prior.shape))
+    def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws (n, K, J)."""
+        concentration = np.broadcast_to(self.concentration, (n, *self.prior.shape))
         rates = dirichlet(concentration, rng)
         if self.bounds is None:
             return rates
@@ -73,14 +76,10 @@ class ResultRates:
         out = (rate < low) | (rate > high)
         first, second = concentration[out].T
         rate[out] = _truncated_beta(second, first, low[out], high[out], rng)
+        for k, belief in enumerate(self.beliefs):
+            if belief:
+                rate[:, k] = belief.draw(n, rng) if k else 1 - belief.draw(n, rng)
         return _both(rate)
-
-    def log_density(self, k: int, rates: np.ndarray) -> np.ndarray:
-        """Of class k's rates (n, J), up to a constant."""
-        inside = (rates > 0).all(1)
-        if self.bounds is not None:
-            inside &= (self.bounds[k, 0] <= rates[:, 1]) & (rates[:, 1] <= self.bounds[k, 1])
-        return np.where(inside, np.log(np.maximum(rates, 1e-320)) @ (self.concentration[k] - 1), -np.inf)
 
 
 def _both(rate: np.ndarray) -> np.ndarray:
@@ -104,5 +103,6 @@ class ResultCounts:
     """All that the exact model sees."""
 
     rates: ResultRates  # given the source and the audited rows
-    results: np.ndarray  # (J,): unaudited rows with each result
-    audits: np.ndarray  # (K,): audited rows that speak for the prevalence
+    results: np.ndarray  # (J,): effective unlabelled rows with each result
+    evidence: np.ndarray | None = None  # (J, D): each result's h
+    names: tuple[str, ...] = ()

@@ -151,6 +151,11 @@ class Source:
         return [f"{prefix}{name}" for name in self.classes]
 
     @property
+    def fingerprint(self) -> tuple[float, ...]:
+        """Enough to tell this source from another."""
+        return *self.log_ratio.shape, float(self.log_ratio.std()), float(self.labels.y.mean())
+
+    @property
     def time_columns(self) -> list[str]:
         """The column in which to look for a target's periods, if there is one."""
         return [self.calendar.column] if self.calendar and self.calendar.column else []

@@ -1,7 +1,7 @@
 """Reading the target. It enters only through sums, so it streams, shards and merges."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from bayesshift.errors import MAX_STRATA, InputError
 from bayesshift.evidence.base import Evidence
 from bayesshift.evidence.features import Features
-from bayesshift.io.names import label_key, match_labels
+from bayesshift.io.names import label_key, match_labels, stratum_keys
 from bayesshift.io.tables import Table, numbers
 from bayesshift.problem.source import Source
 
@@ -32,18 +32,21 @@ class Batch:
     stratum: np.ndarray
     label: np.ndarray  # an audited row's class, else -1
     called: np.ndarray  # see `Evidence.called`
+    cluster: np.ndarray | None = None  # a number that the rows of a cluster share
+    chance: np.ndarray | None = None  # that an audited row had of being picked, or NaN
 
     def __len__(self) -> int:
         return len(self.weight)
 
     def __getitem__(self, keep: np.ndarray) -> "Batch":
-        return Batch(*(getattr(self, f.name)[keep] for f in fields(self)))
+        return Batch(*(None if part is None else part[keep] for part in vars(self).values()))  # type: ignore[arg-type]
 
     @classmethod
     def join(cls, parts: list["Batch"]) -> "Batch":
         if len(parts) == 1:
             return parts[0]
-        return cls(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(None if own[0] is None else np.concatenate(own) for own in columns))  # type: ignore[arg-type]
 
     def split(self) -> tuple["Batch", "Batch"]:
         """The unaudited rows and the audited ones."""
@@ -100,6 +103,27 @@ def read_strata(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
     return np.asarray(names if names.dtype.kind in "biuf" else names.astype(str))[codes]
 
 
+def read_clusters(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
+    """A number for each row's cluster, the same in every chunk."""
+    codes, names = pd.factorize(chunk[column])
+    keys = np.asarray(stratum_keys(names), object)
+    if (blank := np.append(keys == "", True)[codes]).any():
+        raise InputError(
+            f"{table.place(chunk.index[blank.argmax()])}: the cluster is blank; name one for every row."
+        )
+    return pd.util.hash_array(keys)[codes]
+
+
+def _read_chances(table: Table, chunk: pd.DataFrame, column: Any, label: np.ndarray) -> np.ndarray:
+    chance = numbers(table, chunk, [column], allow_missing=True)[:, 0]
+    if (wrong := (label >= 0) & ((chance <= 0) | (chance > 1))).any():
+        raise InputError(
+            f"{table.place(chunk.index[wrong.argmax()])}: a labelled row's chance of being picked is "
+            f"{chance[wrong.argmax()]:g}; it must be above 0 and at most 1."
+        )
+    return chance
+
+
 def too_many_strata() -> InputError:
     return InputError(f"There are over {MAX_STRATA:,} groups or strata; give a column with fewer values.")
 
@@ -116,6 +140,8 @@ class Reader:
     by: Any = None
     labels: Any = None
     time: Any = None
+    cluster: Any = None
+    chance: Any = None
     unit: float = 1.0  # of the weights
 
     def in_units(self) -> "Reader":
@@ -132,7 +158,11 @@ class Reader:
     @property
     def columns(self) -> list:
         features = self.features.columns(self.table) if self.features else []
-        roles = [column for column in (self.weights, self.by, self.labels) if column is not None]
+        roles = [
+            column
+            for column in (self.weights, self.by, self.labels, self.cluster, self.chance)
+            if column is not None
+        ]
         return list(dict.fromkeys([*self.evidence.columns(self.table), *features, *roles]))
 
     def first_pass(self) -> tuple[Batch, bool]:
@@ -166,7 +196,7 @@ class Reader:
         table, n = self.table, len(chunk)
         inputs = self.evidence.read(table, chunk)
         weight = None if self.weights is None else read_weights(table, chunk, self.weights) / self.unit
-        plain = self.features is None and self.by is None and self.labels is None
+        plain = all(role is None for role in (self.features, self.by, self.labels, self.cluster))
         if plain and n > SAMPLE_ROWS and (cell := self.evidence.cell(inputs)) is not None:
             return self._merged(cell, inputs[:, 0], weight), True
         weight = np.ones(n) if weight is None else weight
@@ -181,6 +211,10 @@ class Reader:
         log_ratio = self.evidence.held_out(inputs) if n else np.empty((0, len(self.classes)))
         amounts = weight, weight**2, np.ones(len(factor))
         batch = Batch(log_ratio, features, *amounts, stratum[keep], label[keep], self.evidence.called(inputs))
+        if self.cluster is not None:
+            batch = replace(batch, cluster=read_clusters(table, chunk, self.cluster)[keep])
+        if self.chance is not None:
+            batch = replace(batch, chance=_read_chances(table, chunk, self.chance, label)[keep])
         return batch.scaled(factor), complete
 
     def _merged(self, cell: np.ndarray, inputs: np.ndarray, weight: np.ndarray | None) -> Batch:

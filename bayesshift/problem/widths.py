@@ -32,7 +32,9 @@ class Design:
         scales, counts = np.unique(scales, return_counts=True)
         share = draws.prevalence.mean(0) + 1e-9
         alpha = np.ones(len(share)) if problem.alpha is None else problem.alpha
-        amounts = problem.classes.size, target.size.sum(), target.audit_counts.sum(), target.audit_size.sum(0)
+        audits = target.audit_counts.sum()
+        rows = max(target.size.sum() - audits * bool(problem.audits), 0)
+        amounts = problem.classes.size, rows, audits, target.audit_size.sum(0)
         design = cls(problem.classes, share / share.sum(), alpha, *amounts, scales, counts / 100)
         if problem.shift is None or COVARIATE not in draws.stored or not draws.real.any():
             return design

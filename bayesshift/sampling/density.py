@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesshift.sampling.backend import pt
+from bayesshift.sampling.backend import pm, pt
+from bayesshift.sampling.diagnostics import LOG_LIKELIHOOD, LOG_PRIOR
 
 import pytensor  # isort: skip  (the backend must be imported first)
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
@@ -17,7 +19,7 @@ from pytensor.compile.ops import ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
-from pytensor.scalar import Identity, Softplus
+from pytensor.scalar import Clip, Identity, Log1mexp, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
@@ -25,7 +27,11 @@ from pytensor.tensor.rewriting.basic import constant_folding
 from pytensor.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i, local_track_shape_i
 
 PYTHON = pytensor.compile.Mode(linker="py", optimizer=None)
-BLOCK_CELLS = 1_000_000  # points times parameters squared, evaluated at a time
+SHORT = 12  # the length of an axis up to which it should not be the innermost
+_NAMES = "add subtract multiply true_divide power maximum minimum negative exp log log1p sqrt tanh"
+UFUNCS = {name: getattr(np, name) for name in _NAMES.split()}
+BLOCK_CELLS = 1_000_000  # points times the largest array, evaluated at a time
+
 
 type Data = Mapping[str, np.ndarray]
 
@@ -35,7 +41,7 @@ class Density:
     """Points are rows of the model's unconstrained values, side by side. `data` are its `pm.Data`."""
 
     columns: dict[str, slice]  # of each unconstrained variable
-    names: list[str]  # of the free and deterministic variables
+    names: list[str]  # of the free and deterministic variables, and of the terms of the density
     inputs: list[str]
     initial: Callable
     function: Callable  # gives the log density, then the variables
@@ -61,12 +67,22 @@ class Density:
             for v, x in zip(model.value_vars, values, strict=True)
         }
         named = model.free_RVs + model.deterministics
+        factors = model.free_RVs + model.observed_RVs + model.potentials
+        terms = model.logp(factors, jacobian=False, sum=False)
+        jacobians = [
+            transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
+            for rv in model.free_RVs
+            if (transform := model.rvs_to_transforms[rv]) is not None
+        ]
+        valued = model.replace_rvs_by_values(named + jacobians)
+        logp = pt.add(0, *(term.sum() for term in terms + valued[len(named) :]))
         # A variable that is the same in every draw would otherwise come back once, and not for each point.
         nothing = 0 * model.value_vars[0].sum()
-        values_of = [v + nothing.astype(v.dtype) for v in model.replace_rvs_by_values(named)]
-        outputs = vectorize_graph(_plain([model.logp(), *values_of], data), batched)
+        each = [v + nothing.astype(v.dtype) for v in valued[: len(named)] + terms]
+        outputs = vectorize_graph(_plain([logp, *each], data), batched)
         function = _function([points, *data.values()], outputs, _linear_algebra)
         names = [variable.name for variable in named]
+        names += [f"{LOG_PRIOR if v in model.free_RVs else LOG_LIKELIHOOD}{v.name}" for v in factors]
         return cls(columns, names, [shared.name for shared in data], start, function, Lock())
 
     def start(self, data: Data) -> np.ndarray:
@@ -79,16 +95,32 @@ class Density:
         return np.where(np.isfinite(values), values, -np.inf)
 
     def variables(self, points: np.ndarray, data: Data) -> dict[str, np.ndarray]:
-        return dict(zip(self.names, self._evaluate(points, data, slice(1, None)), strict=True))
+        found = map(np.ascontiguousarray, self._evaluate(points, data, slice(1, None)))
+        return dict(zip(self.names, found, strict=True))
 
     def _evaluate(self, points: np.ndarray, data: Data, wanted: slice) -> list[np.ndarray]:
-        step = max(BLOCK_CELLS // points.shape[1] ** 2, 50)
+        largest = max(
+            [points.shape[1] ** 2, *(4 * np.size(data[n]) for n in self.inputs if np.ndim(data[n]) > 2)]
+        )
+        step = max(BLOCK_CELLS // largest, 50)
         with self.lock, np.errstate(all="ignore"):
             blocks = [
                 self.function(points[first : first + step], *(data[name] for name in self.inputs))[wanted]
                 for first in range(0, len(points), step)
             ]
         return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def evaluate(variable: Any, at: np.ndarray | None = None) -> np.ndarray:
+    """A graph's value, or a distribution's log density `at` some values, with nothing compiled."""
+    variable = variable if at is None else pm.logp(variable, at)
+    with np.errstate(all="ignore"):
+        return _function([], _plain([variable], {}))()[0]
+
+
+def prior_draws(rv: Any, n: int, seed: Any) -> np.ndarray:
+    """Draws (n, ...) of a distribution whose parameters are fixed."""
+    return pm.draw(change_dist_size(rv, n, expand=True), random_seed=np.random.default_rng(seed), mode=PYTHON)
 
 
 def _plain(outputs: list, data: dict) -> list:
@@ -112,6 +144,7 @@ def _function(inputs: list, outputs: list, *rewrites: Any) -> Callable:
     graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
     in2out(constant_folding, *rewrites).rewrite(graph)
     MergeOptimizer().rewrite(graph)
+    in2out(_points_fastest).rewrite(graph)
     return pytensor.function(inputs, graph.outputs, mode=PYTHON, on_unused_input="ignore")
 
 
@@ -127,6 +160,10 @@ def _plainly(graph: Any, node: Any) -> list | None:
     scalar, x = getattr(node.op, "scalar_op", None), node.inputs[0]
     if scalar is None or isinstance(scalar, Identity):
         return [x]
+    if isinstance(scalar, Clip):
+        return [pt.minimum(pt.maximum(x, node.inputs[1]), node.inputs[2]).astype(node.outputs[0].dtype)]
+    if isinstance(scalar, Log1mexp):
+        return [pt.log(-pt.expm1(x))]
     if isinstance(scalar, Softplus):
         return [(pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))).astype(node.outputs[0].dtype)]
     return None
@@ -146,6 +183,27 @@ def _linear_algebra(graph: Any, node: Any) -> list | None:
             *node.inputs
         )
     ]
+
+
+class PointsFastest(Elemwise):
+    """NumPy is slow along a short axis, such as two classes, so in memory these run along the points."""
+
+    def perform(self, node: Any, inputs: list, outputs: list) -> None:
+        ufunc = UFUNCS[self.scalar_op.nfunc_spec[0]]
+        result = ufunc(*inputs[:2], order="F", dtype=float)
+        for more in inputs[2:]:
+            result = ufunc(result, more, order="F")
+        outputs[0][0] = np.asarray(result)
+
+
+@node_rewriter([Elemwise])
+def _points_fastest(graph: Any, node: Any) -> list | None:
+    out, name = node.outputs[0], (getattr(node.op.scalar_op, "nfunc_spec", None) or ("",))[0]
+    if type(node.op) is not Elemwise or name not in UFUNCS or out.dtype != "float64":
+        return None
+    if out.ndim > 1 and (out.type.shape[-1] or 0) > SHORT:
+        return None
+    return [PointsFastest(node.op.scalar_op)(*node.inputs)]
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from bayesshift.io.records import record
 
 CHAINS = 4  # as ArviZ is given them
 DRAWS = 4_000
+LOG_PRIOR, LOG_LIKELIHOOD = "_log_prior:", "_log_likelihood:"  # before a variable's name, for its own term
 
 
 @record
@@ -27,3 +28,9 @@ def judge(draws: np.ndarray) -> tuple[float, float]:
     ess = chains * variance / (draws.mean(1).var(0) + 1e-24 / kept)
     trend = draws[:, : kept // 2].mean((0, 1)) - draws[:, kept // 2 :].mean((0, 1))
     return float(ess.min()), float(np.sqrt(1 + (trend**2 / (2 * variance)).max()))
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The ArviZ group in which some draws belong, and their name there."""
+    prefix = next((p for p in (LOG_PRIOR, LOG_LIKELIHOOD) if name.startswith(p)), "")
+    return prefix[1:-1] or "posterior", name.removeprefix(prefix)

@@ -1,12 +1,14 @@
 """`sample`, and its two routes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import logit
 
 from bayesshift.errors import MAX_DRAWS, InputError
-from bayesshift.sampling.diagnostics import CHAINS, DRAWS, Diagnostics
+from bayesshift.sampling.diagnostics import CHAINS, DRAWS, Diagnostics, split_name
 from bayesshift.sampling.population import explore
 
 if TYPE_CHECKING:
@@ -14,7 +16,9 @@ if TYPE_CHECKING:
 
     from bayesshift.sampling.density import Data, Density
 
-SIMPLEX = "_simplex__"  # how PyMC names the unconstrained form of shares
+# How PyMC names a variable's unconstrained form, and how its values get there.
+SCALES: dict[str, Callable] = {"": np.asarray, "_log__": np.log, "_logodds__": logit}
+SIMPLEX = "_simplex__"
 MOST_OTHERS = 40  # parameters with no rough draws to start from, beyond which NUTS is the better route
 MOST_RETRIED = 60  # parameters; with more NUTS could take hours, so the diagnostics are left to speak
 
@@ -45,39 +49,64 @@ def sample(model: Any, *, draws: int = DRAWS, seed: int = 0, sampler: str | None
         )
     import xarray as xr
 
-    tree["constant_data"] = xr.Dataset({name: value for name, value in data.items() if not np.ndim(value)})
+    tree["constant_data"] = xr.Dataset(
+        {name: ([f"{name}_dim_{i}" for i in range(np.ndim(value))], value) for name, value in data.items()}
+    )
     return tree
 
 
 def quick(
     density: "Density", data: "Data", starts: Mapping[str, np.ndarray], draws: int, rng: np.random.Generator
 ) -> tuple[dict[str, np.ndarray], Diagnostics] | None:
-    """Every variable's draws, or None if NUTS is needed. `starts` holds rough draws (N, K) of any shares."""
+    """Every variable's draws, or None if NUTS is needed. `starts` holds rough draws (N, ...) of any."""
     centre = density.start(data)
-    if len(centre) - sum(shares.shape[1] - 1 for shares in starts.values()) > MOST_OTHERS:
-        return None
     count = min(map(len, starts.values()), default=1_000)
-    cloud, basis = centre + rng.standard_normal((count, len(centre))), np.eye(len(centre))
-    for name, shares in starts.items():
-        # PyMC centres the log shares, so one absent class moves them all. Ratios to the commonest stay.
-        own, k, first = density.columns[name + SIMPLEX], shares.shape[1], shares.mean(0).argmax()
-        others, logs = np.arange(k) != first, np.log(shares[:count])
-        cloud[:, own], basis[own, own] = logs[:, others] - logs[:, [first]], (np.eye(k) - 1 / k)[others, :-1]
+    cloud, basis, known = centre + rng.standard_normal((count, len(centre))), np.eye(len(centre)), 0
+    for name, values in starts.items():
+        for suffix, scale in SCALES.items():
+            if own := density.columns.get(name + suffix):
+                cloud[:, own], known = scale(values[:count]).reshape(count, -1), known + own.stop - own.start
+        if own := density.columns.get(name + SIMPLEX):
+            cloud[:, own], basis[own, own] = _log_ratios(values[:count])
+            known += own.stop - own.start
+    if len(centre) - known > MOST_OTHERS:
+        return None
+    cloud = np.clip(cloud, -600, 600)
     points, found = explore(lambda points: density.logp(points @ basis, data), cloud, draws, rng)
     if len(centre) <= MOST_RETRIED and not (found.ess >= min(220, draws / 4) and found.r_hat < 1.05):
         return None
     return density.variables(points @ basis, data), found
 
 
+def _log_ratios(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shares (N, ..., K) as log ratios to the commonest class, and the map from those to PyMC's scale.
+
+    PyMC centres the log shares, so that one absent class would move them all.
+    """
+    k, columns, maps = shares.shape[-1], [], []
+    for own in np.moveaxis(shares.reshape(len(shares), -1, k), 1, 0):
+        others, logs = np.arange(k) != own.mean(0).argmax(), np.log(own + 1e-300)
+        columns.append(logs[:, others] - logs[:, ~others])
+        maps.append((np.eye(k) - 1 / k)[others, :-1])
+    return np.hstack(columns), block_diag(*maps)
+
+
 def _tree(model: Any, variables: dict[str, np.ndarray], found: Diagnostics) -> "xr.DataTree":
     from arviz_base import from_dict
 
-    return from_dict(
-        {"posterior": {name: v.reshape(CHAINS, -1, *v.shape[1:]) for name, v in variables.items()}},
-        coords={dim: list(labels) for dim, labels in model.coords.items() if labels is not None},
-        dims={name: list(dims) for name, dims in model.named_vars_to_dims.items() if None not in dims},
-        attrs={"posterior": {"route": found.route, "ess": found.ess, "r_hat": found.r_hat}},
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for name, values in variables.items():
+        group, name = split_name(name)
+        groups.setdefault(group, {})[name] = values.reshape(CHAINS, -1, *values.shape[1:])
+    dims = {name: list(own) for name, own in model.named_vars_to_dims.items() if None not in own}
+    coords = {dim: list(labels) for dim, labels in model.coords.items() if labels is not None}
+    attrs = {"route": found.route, "ess": found.ess, "r_hat": found.r_hat}
+    tree = from_dict(
+        {"posterior": groups.pop("posterior")}, coords=coords, dims=dims, attrs={"posterior": attrs}
     )
+    for group, terms in groups.items():  # a term lacks its variable's last dimension, if that is multivariate
+        tree[group] = from_dict({"posterior": terms})["posterior"].to_dataset()
+    return tree
 
 
 def check_sampler(sampler: Any) -> None:

@@ -39,6 +39,8 @@ def converted(state: bytes) -> dict[str, Any]:
 def _today(record: str, old: dict[str, Any]) -> dict[str, Any]:
     """Today's fields, from those of the class that was called `record`. Its parts are converted already."""
     match record:
+        case "ResultCounts":  # its audits are the target's too
+            del old["audits"]
         case "Discriminant":
             return old.pop("gaussians") | old
         case "ScoreEvidence":

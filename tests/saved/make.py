@@ -1,6 +1,7 @@
 """Save a sample of every stored record, with its answers, using whichever bayesshift is on the path.
 
 Run it once for each released format, from that release: python tests/saved/make.py v2
+Names after that add or replace just those samples.
 """
 
 import json
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy.special import expit, softmax
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -84,6 +86,14 @@ def posteriors(fitted, source, target):
             audits={"north": (1, 20)},
             **few,
         ),
+        "beliefs": bs.true_prevalence(
+            60,
+            300,
+            sensitivity=pm.TruncatedNormal.dist(0.9, 0.05, lower=0.7, upper=1),
+            specificity=pm.Beta.dist(90, 3),
+            prior=bs.Prior(target_prevalence=pm.Uniform.dist(0.1, 0.3)),
+            **few,
+        ),
         "stated": fitted["priors"].adapt(prevalence=[0.8, 0.2], **few),
         "few_rows": fitted["forest"].adapt(target[:6], **few),
         "em": fitted["logistic"].adapt(target, method="em", **few),
@@ -142,14 +152,16 @@ def answers(post, target):
 
 if __name__ == "__main__":
     folder, rng = HERE / sys.argv[1], np.random.default_rng(0)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     source, target = table(150, 0.5, rng), table(200, 0.25, rng)
     target.to_csv(folder / "target.csv", index=False)
-    fitted, expected = models(source), {}
+    fitted, file = models(source), folder / "answers.json"
+    expected = json.loads(file.read_text()) if file.exists() else {}
     samples = fitted | posteriors(fitted, source, target) | (priced := rarer(source))
-    for name, saved in samples.items():
+    for name in sys.argv[2:] or samples:
+        saved = samples[name]
         saved.save(folder / f"{name}.nc", keep=["w"] * (name in priced))
         loaded = bs.load(folder / f"{name}.nc")
         expected[name] = answers(adapted(loaded, target), target)
     lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in expected.items())
-    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
