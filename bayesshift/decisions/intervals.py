@@ -40,9 +40,15 @@ def row_interval(p: np.ndarray, ci_prob: float, ci_kind: str) -> np.ndarray:
         return interval(p, ci_prob, ci_kind)
     ordered = np.moveaxis(p, 0, -1).copy()
     ordered.sort()
-    place = (len(p) - 1) * (1 + np.array([-ci_prob, ci_prob])) / 2
-    below, above = ordered[..., np.floor(place).astype(int)], ordered[..., np.ceil(place).astype(int)]
-    return below + place % 1 * (above - below)
+    place, weight = tail_places(len(p), ci_prob)
+    below, above = ordered[..., place[:, 0]], ordered[..., place[:, 1]]
+    return below + weight[:, 1] * (above - below)
+
+
+def tail_places(n: int, ci_prob: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each end of an equal-tailed interval, its two neighbours among n sorted draws and their weights."""
+    place = (n - 1) * (1 + np.array([[-ci_prob], [ci_prob]])) / 2
+    return np.hstack([np.floor(place), np.ceil(place)]).astype(int), np.hstack([1 - place % 1, place % 1])
 
 
 def share_interval(draws: np.ndarray, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.decisions.intervals import row_interval
+from bayesshift.decisions.rows import MANY_ROWS
 from bayesshift.decisions.rule import Rule, bayes, price
 from bayesshift.decisions.shares import find_strata, need_strata, strata_of
 from bayesshift.errors import InputError
@@ -121,11 +122,16 @@ def _corrected(
         return np.hstack(parts)
 
     def under(stratum: int | None, rows: np.ndarray | slice) -> np.ndarray:
-        corrector = post._corrector(stratum)
-        if costs is None or costs.ndim == 2:
-            return corrector.reduce(scores[rows], summarise)
-        own = costs[rows]
-        return np.concatenate(list(corrector.map(scores[rows], lambda p, block: summarise(p, own[block]))))
+        corrector, some = post._corrector(stratum), scores[rows]
+        by_row, single = costs is not None and costs.ndim == 3, scores.shape[1] == 1
+        own = costs[rows] if by_row else costs
+        quick = k == 2 and len(some) > MANY_ROWS and (by_row or not single)
+        quick &= level is None or level[1] == "eti"
+        if quick and (sampler := corrector.tabulated(some) if single else post._odds_sampler):
+            return corrector.two_classes(sampler, some, level[0] if level else None, own)
+        if by_row:
+            return corrector.map(some, lambda p, block: summarise(p, own[block]))
+        return corrector.reduce(some, summarise)
 
     if strata is None:
         result = under(None, slice(None))

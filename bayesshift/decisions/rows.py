@@ -1,21 +1,21 @@
 """Draws of each row's corrected probabilities, reduced block by block so that memory stays small."""
 
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import batched, chain
+from itertools import batched
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from bayesshift.evidence.base import RowSampler
+from bayesshift.decisions import log_odds
+from bayesshift.evidence.base import OddsSampler, RowSampler
 from bayesshift.formulas.correction import reweight
 from bayesshift.io.progress import track
+from bayesshift.io.threads import in_threads
 
 BLOCK_CELLS = 200_000
-THREADED_BLOCKS = 64
+BLOCKS_A_TASK = 16
 KNOTS = 1_024
+MANY_ROWS = 2 * KNOTS
 PLUG_IN_DRAWS = 400
 
 
@@ -27,38 +27,47 @@ class Corrector:
     prevalence: np.ndarray  # (s, K), with the offsets that drift gives; not normalised
     slope: np.ndarray  # (s,): the factor on the log ratios, which a real shift may change
 
-    def map[T](self, scores: np.ndarray, function: Callable[[np.ndarray, slice], T]) -> Iterator[T]:
-        """`function` of the draws (s, m, K) of each block of rows, and of the block."""
+    def map(self, scores: np.ndarray, function: Callable[[np.ndarray, slice], np.ndarray]) -> np.ndarray:
+        """`function` of the draws (s, m, K) of each block of rows, and of the block; joined."""
         fixed = (self.prevalence == self.prevalence[0]).all()
         prevalence = self.prevalence[:1] if fixed else self.prevalence
         known = fixed and len(self.sampler(scores[:1])) == 1
         step = max(BLOCK_CELLS // (prevalence.size if known else self.prevalence.size), 16)
-        blocks = [slice(start, start + step) for start in range(0, max(len(scores), 1), step)]
 
-        def work(block: slice) -> T:
+        def work(block: slice) -> np.ndarray:
             log_ratio = self.sampler(scores[block])
             log_ratio = log_ratio if (self.slope == 1).all() else log_ratio * self.slope[:, None, None]
             return function(reweight(log_ratio, prevalence[:, None]), block)
 
-        if len(blocks) < THREADED_BLOCKS:
-            yield from map(work, blocks)
-            return
-        with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            rounds = (pool.map(work, some) for some in batched(blocks, THREADED_BLOCKS))
-            yield from track(chain.from_iterable(rounds), "Correcting rows", len(blocks))
+        return _in_blocks(work, len(scores), step, BLOCKS_A_TASK)
 
     def reduce(self, scores: np.ndarray, summarise: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`summarise` draws (s, m, K) to (m, R), for every row. A single score is looked up in a table."""
-        if scores.shape[1] > 1 or len(scores) <= 2 * KNOTS:
-            return np.concatenate(list(self.map(scores, lambda p, _: summarise(p))))
-        x = scores[:, 0]
-        knots = np.quantile(x[:: -(-len(x) // 20_000)], np.linspace(0, 1, KNOTS), method="nearest")
-        knots = np.unique(np.concatenate([knots, np.linspace(x.min(), x.max(), KNOTS // 2)]))
-        table = self.reduce(knots[:, None], summarise)
-        place = np.interp(x, knots, np.arange(len(knots)))
-        below = place.astype(int)
-        slope = np.diff(table, axis=0, append=table[-1:])
-        return table.take(below, 0) + (place - below)[:, None] * slope.take(below, 0)
+        if scores.shape[1] > 1 or len(scores) <= MANY_ROWS:
+            return self.map(scores, lambda p, _: summarise(p))
+        knots = _knots(scores)
+        return _between(knots, self.reduce(knots[:, None], summarise))(scores)
+
+    def tabulated(self, scores: np.ndarray) -> OddsSampler:
+        """For two classes and a single score."""
+        knots, s = _knots(scores), len(self.slope)
+        table = np.diff(np.clip(self.sampler(knots[:, None]), -1e4, 1e4))[..., 0]
+        table = np.broadcast_to(table, (s, len(knots))).T
+        return lambda slope, offset: _between(knots, (table * slope + offset).astype(np.float32, order="C"))
+
+    def two_classes(
+        self, sampler: OddsSampler, scores: np.ndarray, ci_prob: float | None, costs: np.ndarray | None
+    ) -> np.ndarray:
+        """See `log_odds.summarise`."""
+        halves = sampler(self.slope / 2, np.diff(np.log(self.prevalence + 1e-300))[:, 0] / 2)
+
+        def work(block: slice) -> np.ndarray:
+            own, table = scores[block], costs if costs is None or costs.ndim == 2 else costs[block]
+            return log_odds.summarise(
+                lambda rows: halves(own[rows]), len(own), len(self.slope), ci_prob, table
+            )
+
+        return _in_blocks(work, len(scores), 4 * MANY_ROWS, 1)
 
     def plug_in(self, log_ratio: np.ndarray, draws: int = PLUG_IN_DRAWS) -> np.ndarray:
         return plug_in(log_ratio, self.prevalence, self.slope, draws)
@@ -81,3 +90,32 @@ def plug_in(
             block = ratio[start : start + step]
             result[start : start + step] += block * (counts / (block @ own.T) @ own)
     return result / len(slopes)
+
+
+def _in_blocks(work: Callable[[slice], np.ndarray], n: int, step: int, each: int) -> np.ndarray:
+    """The results for n rows, `step` at a time. A thread is handed `each` of those blocks."""
+    tasks = list(batched(range(0, max(n, 1), step), each))
+
+    def task(starts: Iterable[int]) -> list[np.ndarray]:
+        return [work(slice(start, start + step)) for start in starts]
+
+    done = track(in_threads(task, tasks), "Correcting rows", len(tasks))
+    return np.concatenate([part for parts in done for part in parts])
+
+
+def _knots(scores: np.ndarray) -> np.ndarray:
+    x = scores[:, 0]
+    knots = np.quantile(x[:: -(-len(x) // 20_000)], np.linspace(0, 1, KNOTS), method="nearest")
+    return np.unique(np.concatenate([knots, np.linspace(x.min(), x.max(), KNOTS // 2)]))
+
+
+def _between(knots: np.ndarray, table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that interpolates, for scores (n, 1), between the table's rows."""
+    slope, places = np.diff(table, axis=0, append=table[-1:]), np.arange(len(knots), dtype=float)
+
+    def look_up(scores: np.ndarray) -> np.ndarray:
+        place = np.interp(scores[:, 0], knots, places)
+        below = place.astype(int)
+        return table.take(below, 0) + (place - below).astype(table.dtype)[:, None] * slope.take(below, 0)
+
+    return look_up

@@ -12,6 +12,8 @@ from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.moments import ClassMoments, Statistic
 
 type RowSampler = Callable[[np.ndarray], np.ndarray]
+# Given a slope and an offset for each of s draws, a function from scores (n, F) to single-precision (n, s).
+type OddsSampler = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
 
 class Evidence(ABC):
@@ -56,6 +58,10 @@ class Evidence(ABC):
         Known parameters may give s = 1. Callers keep n small. Parameters are drawn from `draws.seed`, tied
         to `draws.deviation` by `coupled_normals`, or taken from `draws.stored` if the route drew them.
         """
+
+    def odds_sampler(self, draws: Draws) -> OddsSampler | None:
+        """For two classes, slope × the log ratio that `row_sampler` gives + offset, by any quicker way."""
+        return None
 
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         """Draws (S, ...) of the class parameters for `idata`; made only when that is asked for."""

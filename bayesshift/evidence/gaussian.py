@@ -1,14 +1,14 @@
 """Log ratios from Gaussian classes, whether they are fitted or exact, and draws of their parameters."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.base import Evidence, OddsSampler, RowSampler
 from bayesshift.evidence.features import Features
 from bayesshift.formulas.gaussian import Array, Gaussians, Units
 from bayesshift.io.tables import Table
@@ -18,6 +18,7 @@ from bayesshift.problem.draws import Draws, Variable
 BLOCK = 1_000_000
 HELD = 20_000_000
 FEWEST_DRAWS = 100  # distinct draws of the parameters, however many features there are
+LARGEST_SUM = 2_000  # single precision rounds it by about 0.0001
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,21 @@ class GaussianEvidence(Evidence):
 
         return sample
 
+    def odds_sampler(self, draws: Draws) -> OddsSampler | None:
+        count, roots = len(draws.prevalence[draws.for_rows]), self.classifier.roots
+        if roots.shape[1] > 1 and count * roots.size > HELD:
+            return None
+        weights = np.concatenate([block.polynomial() for block in self.blocks(draws, count)])
+        if len(weights) == 1 and (draws.prevalence == draws.prevalence[0]).all():
+            return None  # there is nothing to average over
+        weights = weights[np.arange(count) % len(weights)].T
+        pairs = np.triu_indices(roots.shape[-1] * (roots.shape[1] > 1))
+
+        def terms(rows: Array) -> list[Array]:
+            return [rows.T, rows.T[pairs[0]] * rows.T[pairs[1]]]
+
+        return lambda slope, offset: linear(terms, weights * slope, offset)
+
     def parameters(self, draws: Draws) -> dict[str, Variable]:
         if "class_covariance" in draws.stored:
             return {}
@@ -97,6 +113,22 @@ class GaussianEvidence(Evidence):
             "class_mean": Variable(np.concatenate(means)[places], ("class", "feature"), {"feature": names}),
             "class_covariance" if full else "class_variance": Variable(spread, dims, coords),
         }
+
+
+def linear(
+    terms: Callable[[Array], list[Array]], weights: Array, offset: Array
+) -> Callable[[Array], np.ndarray]:
+    """rows → (1, terms) @ weights + offset, in single precision unless large terms might cancel."""
+    weights = np.vstack([weights[0] + offset, weights[1:]])
+    single, reach = weights.clip(-1e30, 1e30).astype(np.float32, order="C"), np.abs(weights).max(1) + 1e-9
+
+    def product(rows: Array) -> np.ndarray:
+        values = np.concatenate([np.ones((1, len(rows))), *terms(rows)]).T
+        if (np.abs(values) @ reach).max() < LARGEST_SUM:
+            return values.astype(np.float32) @ single
+        return (values @ weights).clip(-1e30, 1e30).astype(np.float32)
+
+    return product
 
 
 def ordered(draws: Draws) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Gaussian classes learnt from labelled rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ from bayesshift.checks.check import Check
 from bayesshift.checks.class_prior import class_prior
 from bayesshift.checks.gaussian_form import Form
 from bayesshift.errors import InputError
-from bayesshift.evidence.base import RowSampler
-from bayesshift.evidence.calibration import Calibration, as_scores
+from bayesshift.evidence.base import OddsSampler, RowSampler
+from bayesshift.evidence.calibration import N_SHAPES, Calibration, as_scores
 from bayesshift.evidence.features import Features
 from bayesshift.evidence.gaussian import (
     BLOCK,
@@ -20,6 +20,7 @@ from bayesshift.evidence.gaussian import (
     HELD,
     GaussianEvidence,
     even_rows,
+    linear,
     ordered,
     spans,
 )
@@ -44,6 +45,7 @@ from bayesshift.problem.source import Labels, Source, target_folds
 PRIOR_DRAWS = 60
 PER_CLASS_WORK = 2e10  # rows times classes times features squared
 PER_CLASS_NUMBERS = 2e6
+DROPPED_BITS = 12  # the 20 that are left hold a number to one part in 4,000
 
 
 @record
@@ -211,6 +213,36 @@ class FittedGaussians(GaussianEvidence):
             return mapped.reshape(drawn.shape) + error
 
         return sample
+
+    def odds_sampler(self, draws: Draws) -> OddsSampler | None:
+        sampler = super().odds_sampler(draws)
+        if sampler is None or not self.form.rejected:
+            return sampler
+        calibration, errors = (
+            self.calibration,
+            self.calibration.draw(draws)[draws.for_rows] - self.calibration.mean,
+        )
+        plain = sampler(np.ones(len(errors)), np.zeros(len(errors)))
+        errors = np.vstack([np.diff(errors[:, -2:]).T, errors[:, :N_SHAPES].T])
+        # The recalibration of every single-precision number, looked up by its leading bits.
+        numbers = (np.arange(2 ** (32 - DROPPED_BITS), dtype=np.uint32) * 2 + 1 << DROPPED_BITS - 1).view(
+            np.float32
+        )
+        table = np.diff(calibration.log_ratio(np.nan_to_num(numbers).astype(float)[:, None])).astype(
+            np.float32
+        )[:, 0]
+
+        def shapes(scores: Array) -> list[Array]:
+            return [calibration.shapes(as_scores(self.classifier(scores)))[..., 0]]
+
+        def scaled(slope: Array, offset: Array) -> Callable[[Array], np.ndarray]:
+            error = linear(shapes, errors * slope, offset)
+            factor = slope.astype(np.float32)
+            return lambda scores: (
+                table.take(plain(scores).view(np.uint32) >> DROPPED_BITS) * factor + error(scores)
+            )
+
+        return scaled
 
 
 def candidates(

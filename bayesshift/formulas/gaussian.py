@@ -112,6 +112,16 @@ class Gaussians:
         """With a shared covariance, the slopes (S, d, K) and intercepts (S, 1, K) of the log ratios."""
         return self.roots[:, 0] @ self._white_means.mT, -(self._white_means**2).sum(axis=-1)[:, None] / 2
 
+    def polynomial(self) -> Array:
+        """The second of two classes' log ratio (S, F), on 1, each xᵢ and, unless G = 1, each xᵢxⱼ (i ≤ j)."""
+        d = self.means.shape[2]
+        parts = [np.diff(self.log_density(np.zeros((1, d))))[:, 0]]
+        parts.append(np.diff(np.matvec(self.roots, self._white_means), axis=1)[:, 0])
+        if self.roots.shape[1] > 1:
+            squares = np.diff(self.roots @ self.roots.mT, axis=1)[:, 0] * (np.eye(d) / 2 - 1)
+            parts.append(squares[:, *np.triu_indices(d)])
+        return np.hstack(parts)
+
     def scorer(self) -> Callable[[Array], Array]:
         """Return `log_density` up to a constant for each draw and row, holding no more than it needs."""
         if self.roots.shape[1] > 1:

@@ -23,7 +23,7 @@ from bayesshift.decisions.rows import Corrector
 from bayesshift.decisions.rule import Rule
 from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
-from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.base import Evidence, OddsSampler, RowSampler
 from bayesshift.inference import routes
 from bayesshift.io.names import listing, match_class
 from bayesshift.posterior.inputs import Inputs
@@ -374,6 +374,10 @@ class Posterior:
     @cached_property
     def _sampler(self) -> RowSampler:
         return self.evidence.row_sampler(self.draws)
+
+    @cached_property
+    def _odds_sampler(self) -> OddsSampler | None:
+        return self.evidence.odds_sampler(self.draws)
 
     @cached_property
     def _odds(self) -> Odds:
