@@ -46,6 +46,7 @@ def test_many_rows_get_the_answers_of_all_the_draws(case):
             post.predict_interval(few, **level), abs=0.002
         )
 
+    slack = 0.01 if case == "one score" else 0.002  # a table interpolates a chance that moves in steps
     prices = np.random.default_rng(2).lognormal(1, 1, len(target))
     for costs in (
         lambda n: bs.Costs.binary(false_positive=1, false_negative=4),
@@ -55,4 +56,4 @@ def test_many_rows_get_the_answers_of_all_the_draws(case):
         quick, whole = post.decide(target, costs(len(target)))[:FEW], post.decide(few, costs(FEW))
         assert (quick.action == whole.action).all()
         assert quick.expected_loss.to_numpy() == pytest.approx(whole.expected_loss, abs=1e-3)
-        assert (quick.chance_best - whole.chance_best).abs().round(6).max() <= 0.002
+        assert (quick.chance_best - whole.chance_best).abs().round(6).max() <= slack

@@ -39,6 +39,27 @@ def test_a_sorted_target_in_many_parts(options, case, monkeypatch):
     assert_same(whole, model.adapt(parts, draws=1_000, **options))
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_dask_frame_is_loaded_once_a_pass(shuffled, case, monkeypatch):
+    (model, frame), loads = case, []
+
+    def load(i):
+        loads.append(i)
+        return frame.iloc[i::12]
+
+    monkeypatch.setattr("bayesshift.io.frames._threads", lambda: 1)
+    parts = dd.from_map(load, range(12), meta=frame.iloc[:0])
+    post = model.adapt(parts.shuffle("a") if shuffled else parts, draws=1_000)
+    assert post.problem.summary.rows == len(frame) and sorted(loads) == list(range(12))
+
+
+def test_chunks_on_threads_add_up_to_every_row(case, monkeypatch):
+    model, frame = case
+    whole = model.adapt(frame, draws=1_000, by="region")
+    monkeypatch.setattr("bayesshift.io.frames.CHUNK_CELLS", 10_000)
+    assert_same(whole, model.adapt(frame, draws=1_000, by="region"))
+
+
 def test_merging_near_scores_loses_nothing(rows, monkeypatch):
     model, target = bs.ScoreModel().fit(*rows(500, [0.5, 0.5])), np.sort(rows(100_000, [0.9, 0.1])[0])
     merged = model.adapt(target).problem

@@ -24,6 +24,7 @@ class Evidence(ABC):
     """
 
     kind: ClassVar[str]  # its name in saved files
+    threadsafe: ClassVar[bool] = False  # a classifier may not be, or may have threads of its own
 
     @abstractmethod
     def columns(self, table: Table) -> list:

@@ -13,6 +13,7 @@ from bayesshift.problem.source import Labels
 FIT_CELLS = 400_000  # rows times classes: more do not sharpen a handful of parameters
 LOG_LIMIT = 20.0
 N_SHAPES = 3
+GRID = 4_096
 
 
 @record
@@ -55,7 +56,23 @@ class Shapes:
             linear = np.clip((values - self.centre) / self.scale, -8, 8)
             natural = 2 * (linear if scores.shape[1] == 1 else values / self.scale)
         squashed = np.tanh(natural / 2) if scores.shape[1] == 1 else 2 * np.exp(natural)
-        return self.sign * np.stack([np.interp(values, self.knots, self.ranks), linear, squashed])
+        # NumPy is slow along a short axis, so in memory these run along the rows, and so will what follows.
+        shapes = np.array([_interpolated(values.T, self.knots, self.ranks), linear.T, squashed.T]).mT
+        return shapes if self.sign > 0 else -shapes
+
+
+def _interpolated(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`np.interp`, whose search for each value's place is kept for the cells of a grid that hold a knot."""
+    if x.size < 8 * GRID or not 1e-100 < (span := knots[-1] - knots[0]) < 1e100:
+        return np.interp(x, knots, values)
+    places, place = (knots - knots[0]) / span * GRID, (x.clip(knots[0], knots[-1]) - knots[0]) / span * GRID
+    level, cell = np.interp(np.arange(GRID + 1), places, values), place.astype(int)
+    slope = np.diff(level, append=level[-1])
+    slope[places[:-1].astype(int)] = np.nan
+    result = level.take(cell) + (place - cell) * slope.take(cell)
+    bent = np.isnan(result)
+    result[bent] = np.interp(x[bent], knots, values)
+    return result
 
 
 def _relative(scores: np.ndarray, logarithmic: bool) -> np.ndarray:
@@ -174,7 +191,7 @@ def _per_class(values: np.ndarray) -> np.ndarray:
 
 def _predict(basis: np.ndarray, parameters: np.ndarray) -> np.ndarray:
     weights, slope, intercept = np.split(parameters, [N_SHAPES, N_SHAPES + basis.shape[2]], axis=-1)
-    result = np.tensordot(weights, basis, 1)
+    result = np.tensordot(weights, basis.mT, 1).mT
     result += intercept[..., None, :]
     if basis.shape[2] > 2:
         result += slope[..., None, :] * basis[0]

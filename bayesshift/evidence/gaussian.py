@@ -25,6 +25,8 @@ LARGEST_SUM = 2_000  # single precision rounds it by about 0.0001
 class GaussianEvidence(Evidence):
     """What the two kinds share. Scores are the features in standard units."""
 
+    threadsafe = True
+
     features: Features
     units: Units
     classifier: Gaussians

@@ -75,4 +75,4 @@ class Mixing:
         return cls(float(found.x[0] * unit), white @ found.x[1:].reshape(k + 1, k))
 
     def change(self, fitted: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return self.stretch * fitted + scores @ self.weights[:-1] + self.weights[-1]
+        return self.stretch * fitted + (self.weights[:-1].T @ scores.T).T + self.weights[-1]

@@ -27,6 +27,7 @@ class ScoreEvidence(Evidence):
     """Score columns in class order, and their recalibration. Scores are log odds (n, 1), or logs (n, K)."""
 
     kind = "scores"
+    threadsafe = True
 
     names: tuple  # as the user gave them, which is how a bare array will come
     order: tuple[int, ...]
@@ -168,7 +169,9 @@ class ScoreEvidence(Evidence):
         if self.blend is not None:
             return super().called(inputs)
         if inputs.shape[1] > 1:
-            return inputs.argmax(1)
+            # The first of the highest, as `argmax` gives it, which is slow along a short axis.
+            later = np.arange(inputs.shape[1], dtype=np.int16)[::-1, None]
+            return (later[0] - ((inputs.max(1) == inputs.T) * later).max(0)).astype(int)
         if not self.probabilities:  # a margin's origin may mean nothing
             return super().called(inputs)
         return ((inputs[:, 0] >= 0.5) == (self.sign > 0)).astype(int)

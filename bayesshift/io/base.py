@@ -13,6 +13,7 @@ import pyarrow as pa
 from bayesshift.errors import InputError
 from bayesshift.io.names import find_columns, name_key, quote
 from bayesshift.io.progress import track
+from bayesshift.io.threads import in_threads
 
 type Columns = Iterable[Hashable] | None
 
@@ -61,14 +62,20 @@ class Table(ABC):
         """Yield all rows of these columns in order, a few million cells at a time."""
 
     def map[T](
-        self, function: Callable[[pd.DataFrame], T], columns: Columns = None, *, progress: str | None = None
+        self,
+        function: Callable[[pd.DataFrame], T],
+        columns: Columns = None,
+        *,
+        progress: str | None = None,
+        threads: bool = False,
     ) -> Iterator[T]:
         """Yield `function(chunk)` for each chunk, in order; for Dask, computed on the workers.
 
-        `progress` describes the work beside a progress bar, which shows only if it lasts.
+        `progress` describes the work beside a progress bar, which shows only if it lasts. With `threads`,
+        several chunks are worked on at once.
         """
         chosen = self._choose(columns)
-        results = self._apply(function, chosen)
+        results = self._apply(function, chosen, threads)
         return track(results, progress, self._count(chosen)) if progress else results
 
     def unjudged(self) -> pd.DataFrame:
@@ -94,8 +101,10 @@ class Table(ABC):
     def _choose(self, columns: Columns) -> list[Any]:
         return self.columns if columns is None else list(dict.fromkeys(find_columns(self, columns)))
 
-    def _apply[T](self, function: Callable[[pd.DataFrame], T], columns: list[Any]) -> Iterator[T]:
-        return (function(chunk) for chunk in self.chunks(columns))
+    def _apply[T](
+        self, function: Callable[[pd.DataFrame], T], columns: list[Any], threads: bool
+    ) -> Iterator[T]:
+        return (in_threads if threads else map)(function, self.chunks(columns))
 
     @abstractmethod
     def _count(self, columns: list[Any]) -> int | None:

@@ -131,18 +131,25 @@ class DaskTable(Table):
     def _count(self, columns: list[Any]) -> int:
         return self._frame.npartitions
 
-    def _apply[T](self, function: Callable[[pd.DataFrame], T], columns: list[Any]) -> Iterator[T]:
+    def _apply[T](
+        self, function: Callable[[pd.DataFrame], T], columns: list[Any], threads: bool
+    ) -> Iterator[T]:
         import dask
+        from dask.optimization import cull
 
         def work(partition: pd.DataFrame) -> list[T]:
             if not len(partition):
                 return []
             return [function(FrameTable(partition, self.name, self.named, self.text).frame())]
 
-        task = dask.delayed(work, pure=False)
+        partitions, step = self._frame[columns].to_delayed(), 4 * _threads()
+        tasks = [*map(dask.delayed(work, pure=False), partitions)]
+        graph = dict(partitions[-1].dask)
+        if len(tasks) > step and len(cull(graph, [partitions[-1].key])[0]) * len(tasks) > 2 * len(graph):
+            tasks = dask.persist(*tasks)  # they share work, such as a shuffle, which each batch would repeat
         # A few partitions for each thread at a time: all stay busy, and results do not pile up here.
-        for partitions in batched(self._frame[columns].to_delayed(), 4 * _threads()):
-            for results in dask.compute(*map(task, partitions)):
+        for some in batched(tasks, step):
+            for results in dask.compute(*some):
                 yield from results
 
 

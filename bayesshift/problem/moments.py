@@ -50,7 +50,7 @@ class Statistic:
         return self.of_probabilities(reweight(log_ratio, self.reference))
 
     def of_probabilities(self, p: np.ndarray) -> np.ndarray:
-        return (p - self.centre) @ self.projection
+        return (self.projection.T @ (p - self.centre).mT).mT  # so that in memory it runs along the rows
 
 
 @record

@@ -130,17 +130,19 @@ def _level(log_ratio: np.ndarray) -> np.ndarray:
     """One number a row: the score for two classes, and for more the lead of the likeliest class."""
     if log_ratio.shape[1] == 2:
         return log_ratio[:, 1] - log_ratio[:, 0]
-    top = np.partition(log_ratio, -2, axis=1)
-    return top[:, -1] - top[:, -2]
+    first, second = log_ratio[:, 0], -np.inf
+    for column in log_ratio.T[1:]:
+        first, second = np.maximum(first, column), np.maximum(second, np.minimum(first, column))
+    return first - second
 
 
 def _values(
     edges: np.ndarray, components: Components | None, log_ratio: np.ndarray, features: np.ndarray | None
 ) -> np.ndarray:
-    parts = [_level(log_ratio)[:, None] > edges]
+    parts = [_level(log_ratio) > edges[:, None]]
     if log_ratio.shape[1] > 2:
         p = reweight(log_ratio, np.ones(log_ratio.shape[1]))
-        parts += [p, np.sqrt(p)]
+        parts += [p.T, np.sqrt(p.T)]
     if components is not None and features is not None:
-        parts.append(components(features))
-    return np.hstack(parts, dtype=float)
+        parts.append(components(features).T)
+    return np.vstack(parts, dtype=float).T

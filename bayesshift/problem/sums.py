@@ -31,9 +31,10 @@ class Sums:
     @classmethod
     def of(cls, batch: Batch, statistic: Statistic, probe: Probe, source: Source) -> "Sums":
         h, further = statistic(batch.log_ratio), probe(batch.log_ratio, batch.features)
-        called = np.eye(len(source.classes))[batch.calls(source)]
-        powers = np.column_stack([np.ones(len(h)), np.einsum("nd,nd->n", h, h), h])
-        codes, names = pd.factorize(batch.stratum)
+        called = (batch.calls(source) == np.arange(len(source.classes))[:, None]).astype(float).T
+        powers = np.vstack([np.ones(len(h)), np.einsum("nd,nd->n", h, h), h.T]).T
+        several = len(batch) and (batch.stratum != batch.stratum[0]).any()
+        codes, names = pd.factorize(batch.stratum if several else batch.stratum[:1])
 
         def total(weight: np.ndarray, values: np.ndarray) -> np.ndarray:
             if len(names) == 1:

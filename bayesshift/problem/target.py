@@ -169,7 +169,7 @@ class Reader:
         """A sample spread over the whole target, with every audited row; and whether it is all of it."""
         parts: list[Batch] = []
         whole, most = True, KEPT_CELLS // (len(self.classes) + 8)
-        for batch, complete in self.table.map(self._look, self.columns, progress="Reading the target"):
+        for batch, complete in self._map(self._look, "Reading the target"):
             parts.append(batch)
             whole &= complete
             if sum(map(len, parts)) > most:
@@ -187,7 +187,10 @@ class Reader:
         def in_pieces(chunk: pd.DataFrame) -> list[T]:
             return [reduce(self.read(chunk.iloc[i : i + step], None)[0]) for i in range(0, len(chunk), step)]
 
-        return chain.from_iterable(self.table.map(in_pieces, self.columns, progress="Scoring the target"))
+        return chain.from_iterable(self._map(in_pieces, "Scoring the target"))
+
+    def _map[T](self, function: Callable[[pd.DataFrame], T], progress: str) -> Iterator[T]:
+        return self.table.map(function, self.columns, progress=progress, threads=self.evidence.threadsafe)
 
     def _look(self, chunk: pd.DataFrame) -> tuple[Batch, bool]:
         return self.read(chunk, SAMPLE_ROWS)
@@ -207,7 +210,7 @@ class Reader:
         features = (
             self.features.read(table, chunk.iloc[keep]) if self.features else np.empty((len(factor), 0))
         )
-        inputs, weight = inputs if isinstance(keep, slice) else inputs.take(keep, 0), weight[keep]
+        inputs, weight = getattr(inputs, "iloc", inputs)[keep], weight[keep]
         log_ratio = self.evidence.held_out(inputs) if n else np.empty((0, len(self.classes)))
         amounts = weight, weight**2, np.ones(len(factor))
         batch = Batch(log_ratio, features, *amounts, stratum[keep], label[keep], self.evidence.called(inputs))
