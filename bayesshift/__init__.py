@@ -7,6 +7,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from bayesshift.backtesting import backtest as backtest
+    from bayesshift.decisions.picking import pick_audits as pick_audits
     from bayesshift.errors import InputError as InputError
     from bayesshift.estimation import estimate as estimate
     from bayesshift.estimation import fit as fit
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from bayesshift.models.classifier import ClassifierModel as ClassifierModel
     from bayesshift.models.confusion import ConfusionModel as ConfusionModel
     from bayesshift.models.counts import true_prevalence as true_prevalence
+    from bayesshift.models.from_audit import from_audit as from_audit
     from bayesshift.models.gaussian import GaussianModel as GaussianModel
     from bayesshift.models.score import ScoreModel as ScoreModel
     from bayesshift.posterior.core import Posterior as Posterior
@@ -44,6 +46,8 @@ _HOMES = {
     "em": "formulas.em",
     "estimate": "estimation",
     "fit": "estimation",
+    "from_audit": "models.from_audit",
+    "pick_audits": "decisions.picking",
     "load": "saving.loading",
     "sample": "sampling.routes",
     "true_prevalence": "models.counts",

@@ -22,7 +22,8 @@ from bayesshift.problem.sums import group_codes, read_periods
 from bayesshift.problem.target import read_strata, read_weights
 
 OPTIONS = (
-    "score result model features exclude positive weights prior trained_prevalence drift draws seed confirm"
+    "score result model features exclude positive weights cluster prior trained_prevalence drift draws seed "
+    "confirm"
 )
 
 

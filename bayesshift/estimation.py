@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesshift.checks.check import Check
+from bayesshift.checks.check import Check, cluster_note
 from bayesshift.errors import InputError
 from bayesshift.evidence.features import is_attached
+from bayesshift.evidence.judges import are_graders
 from bayesshift.evidence.sample import ROLES, Sample
 from bayesshift.evidence.wrapped import named_columns
 from bayesshift.io.frames import Part
-from bayesshift.io.identifiers import is_id_name, is_identifier, is_text
+from bayesshift.io.identifiers import is_id_name, is_identifier, is_text, repeated_id
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
 from bayesshift.io.roles import NUMBER_ROLES, attach
 from bayesshift.io.tables import Table, check_encoding, open_table
@@ -47,7 +48,8 @@ MODELS = {
     "beta": "score",
     "confusion": "result",
 }
-ADAPTING = ("by", "ordered", "population", "audit", "method", "drift", "draws", "seed", "sampler")
+LEAST_LABELS = 5  # of a class, by which to recalibrate a probability
+ADAPTING = ("by", "ordered", "population", "audit", "method", "drift", "draws", "seed", "sampler", "chance")
 
 
 def fit(
@@ -63,6 +65,7 @@ def fit(
     groups: Any = None,
     time: Any = None,
     weights: Any = None,
+    cluster: Any = None,
     prior: Prior | None = None,
     trained_prevalence: Any = None,
     method: str = "moments",
@@ -102,10 +105,21 @@ def _fit(table: Table, target: Table | None, given: dict[str, Any]) -> Model:
             f"{table.name} has nothing to learn from but {listing(skipped)}, taken for IDs, dates or notes; "
             "name the columns to use with features=."
         )
+    guessed = (
+        repeated_id(table, [*roles.values(), *used, *given.get("others", ())])
+        if given["cluster"] is None
+        else None
+    )
+    roles |= {} if guessed is None else {"cluster": guessed}
     frame = table.frame([*roles.values(), *used])
     arguments = {name: given[name] for name in (*ROLES, "positive", "confirm")} | roles
+    arguments["cluster"] = None if arguments["cluster"] is False else arguments["cluster"]
     if not isinstance(roles["y"], str):  # to `Model.fit`, only text is a column's name
         arguments["y"] = frame.pop(roles["y"])
+    if kind and not (model or named or given["trained_prevalence"]):
+        classes = read_labels(table.frame([roles["y"]])[roles["y"]])[0]
+        if are_graders(frame[evidence], classes, results=kind == "result"):
+            built, model = GaussianModel(prior=given["prior"]), "gaussian"
     if kind and named:
         arguments["features"] = named
     if isinstance(built, GaussianModel):  # here, unlike in its own `fit`, it takes text and blanks
@@ -115,6 +129,8 @@ def _fit(table: Table, target: Table | None, given: dict[str, Any]) -> Model:
         built.fit(Part(table, frame), **arguments)
     # Costs may name any column.
     built._inputs = replace(Inputs.of(table, frame, built._inputs.rows), paths=built._inputs.paths)
+    if guessed is not None:
+        built.fit_ = replace(built.fit_, checks=(*built.fit_.checks, cluster_note(guessed)))
     if skipped:
         note = (
             f"Nothing was learnt from {listing(skipped)}, taken for IDs, dates or notes; features= overrides."
@@ -153,10 +169,12 @@ def estimate(
     groups: Any = None,
     time: Any = None,
     weights: str | None = None,
+    cluster: str | bool | None = None,
     prior: Prior | None = None,
     trained_prevalence: Any = None,
     labels: Any = None,
     audit: str | None = None,
+    chance: Any = None,
     by: Any = None,
     ordered: bool | Sequence[Any] = False,
     population: Any = None,
@@ -189,6 +207,8 @@ def estimate(
         A column of periods. In one table, the labelled periods are the history, and every period is reported.
     weights : str, optional
         A column of survey weights, in either table or both.
+    cluster : str or False, optional
+        A column of prompts, patients or villages, in either or both. By default, any ID that repeats.
 
     The other parameters are those of `Model.fit`, `Model.adapt` and `ScoreModel`.
     """
@@ -196,26 +216,35 @@ def estimate(
     adapting = {name: fitting[name] for name in ADAPTING}
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights= names a column here; add the weights to the table that they belong to.")
+    if not (cluster is None or cluster is False or isinstance(cluster, str)):
+        raise InputError("cluster= names a column here; add the clusters to the table that they belong to.")
+    clusters = [cluster] if isinstance(cluster, str) else []
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
     roles = [name for name in (by, labels, time) if isinstance(name, str)]
     table = _open(_in_memory(source), fitting)
     other = None if target is None else _open(target, fitting)
     check_encoding(encoding, table, other)
-    for name in [*_names(exclude), *_names(weights)]:
+    for name in [*_names(exclude), *_names(weights), *clusters]:
         if other is None or not has_columns(other, [name]):
             find_column(table, name)
     fitting["exclude"] = [*_names(exclude), *(name for name in roles if features is None and name != time)]
     fitting["weights"] = weights if has_columns(table, _names(weights)) else None
+    fitting["others"] = find_columns(table, [name for name in roles if has_columns(table, [name])])
+    fitting["exclude"] += [chance] * (isinstance(chance, str) and features is None)
+    fitting["cluster"] = cluster if has_columns(table, clusters) else False
     if other is None and prevalence is None:
         if labels is not None:
             raise InputError("In one table the labelled rows are the audits; leave out labels=.")
-        table, columns = attach(table, by=by, **{role: fitting[role] for role in ROLES})
-        fitting, adapting["by"] = fitting | columns, columns.get("by")
+        table, columns = attach(table, by=by, chance=chance, groups=groups, time=time)
+        adapting |= {"by": columns.get("by"), "chance": columns.get("chance"), "cluster": cluster}
+        fitting |= columns
         return (_one_table if time is None else _over_time)(table, fitting, adapting | {"weights": weights})
     if audit is not None and labels is None and other is not None:
         labels = label
     own_weights = weights if other is not None and has_columns(other, _names(weights)) else None
+    if other is not None:
+        adapting["cluster"] = cluster if has_columns(other, clusters) else False
     fitted = _fit(table, other, fitting)
     if other is not None and score is None and result is None:
         try:
@@ -236,9 +265,11 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             "rows to estimate, or give those as a second table."
         )
     source, target = Part(table, frame, ~blank), Part(table, frame, blank)
+    separate = is_separate(adapting["audit"], adapting["method"], adapting["drift"])
+    if not separate and (model := _trusted(table, fitting)):
+        return adapt_within(model, source, target, **adapting, label=fitting["label"])
     model = _fit(source, None, fitting)
-    adapting |= {"cluster": None, "chance": None}
-    if not is_separate(adapting["audit"], adapting["method"], adapting["drift"]):
+    if not separate:
         weights = selection_weights(model, source, target, adapting["weights"], by)
         if weights is not None:
             exclude = fitting["exclude"] + _names(fitting["weights"])
@@ -247,6 +278,22 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
     if by is not None and fitting["groups"] is None:
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
+
+
+def _trusted(table: Table, fitting: dict[str, Any]) -> Model | None:
+    """Labels with hardly any 0 or hardly any 1 cannot calibrate a probability, so they only correct it."""
+    names, own = _names(fitting["score"]), ("model", "features", "groups", "trained_prevalence")
+    classes, y = read_labels(table.frame([fitting["label"]]).iloc[:, 0])
+    if len(names) != 1 or any(fitting[name] is not None for name in own) or classes.dtype.kind not in "biu":
+        return None
+    p, ones = pd.to_numeric(table.frame(names).iloc[:, 0], errors="coerce"), classes[y[y >= 0]].astype(int)
+    if not (p.between(0, 1).all() and 0 < p.mean() < 1 and np.isin(ones, (0, 1)).all()):
+        return None
+    if np.bincount(ones, minlength=2).min() >= LEAST_LABELS or fitting["positive"] not in (None, 1):
+        return None
+    shares = dict(zip(np.arange(2).astype(classes.dtype), (1 - p.mean(), p.mean()), strict=True))
+    scores = Part(table, table.frame(names)[:: -(-len(p) // 20_000)])
+    return ScoreModel(trained_prevalence=shares, prior=fitting["prior"]).fit(scores)
 
 
 def _over_time(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) -> Posterior:

@@ -68,6 +68,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         time: Any = None,
         weights: Any = None,
         sample_weight: Any = None,
+        cluster: Any = None,
         positive: Any = None,
         confirm: Any = (),
     ) -> Self:
@@ -88,7 +89,16 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise InputError(f"y holds only one class, {listing(classes)}; give rows of at least two.")
         model = ClassifierModel(self.estimator, prior=self.prior)
-        model.fit(X, y, groups=groups, time=time, weights=weights, positive=positive, confirm=confirm)
+        model.fit(
+            X,
+            y,
+            groups=groups,
+            time=time,
+            weights=weights,
+            cluster=cluster,
+            positive=positive,
+            confirm=confirm,
+        )
         if len(model.classes_) != len(classes):
             raise InputError(f"The classes {listing(classes)} spell one name in two ways; spell it one way.")
         self.classes_, self.model_ = classes, model
@@ -109,7 +119,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator):
         """Adapt the last step of a fitted pipeline to rows X, passing them through the earlier steps."""
         last, rows = pipeline, index_of(X)
         for name, value in options.items() if rows is not None else ():  # the steps may drop the index
-            if name in ("labels", "weights", "by") and value is not None:
+            if name in ("labels", "weights", "by", "cluster", "chance") and value is not None:
                 table, columns = attach(X, **{name: value})
                 options[name] = table.frame([columns[name]]).iloc[:, 0].array
         while isinstance(last, Pipeline):

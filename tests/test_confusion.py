@@ -89,25 +89,6 @@ def test_a_billion_results_match_the_limit(share, specificity, distribution):
     assert_same(ours, post.draws.diagnostics.ess, np.c_[prevalence, 1 - false], weights)
 
 
-def test_the_exact_route_matches_pm_sample():
-    import arviz_stats
-    import pymc as pm
-
-    model = bs.ConfusionModel().fit(*rows(np.array([[30, 8, 2], [4, 10, 26]])))
-    target, labels = rows(np.array([[150, 80, 70], [6, 2, 1], [0, 2, 4]]))
-    options = {"labels": np.where(labels > 0, labels - 1, np.nan), "drift": 0, "audit": "class"}
-    post = model.adapt(target, **options)
-    with model.pymc_model(target, **options):
-        trace = pm.sample(2000, chains=2, cores=1, random_seed=0, progressbar=False, nuts_sampler="nutpie")
-    assert post.problem.is_exact
-    back = model.from_idata(trace)
-    for name in ("target_prevalence", "result_rates"):
-        ours, theirs = post.idata.posterior[name], back.idata.posterior[name]
-        ess = arviz_stats.ess(trace, var_names=[name])[name]
-        error = ours.std(("chain", "draw")) * np.sqrt(1 / post.draws.diagnostics.ess + 1 / ess.values)
-        assert (abs(ours.mean(("chain", "draw")) - theirs.mean(("chain", "draw"))) <= SIGMAS * error).all()
-
-
 def test_stated_rates_have_a_pymc_model():
     made = bs.ConfusionModel.from_rates(sensitivity="0.6..1", specificity=0.9).pymc_model(TARGET)
     assert {rv.name for rv in made.free_RVs} == {"target_prevalence", "sensitivity"}

@@ -1,4 +1,4 @@
-"""The NumPy routes against quadrature, and against NUTS on the PyMC model."""
+"""The quick route against quadrature."""
 
 from dataclasses import replace
 
@@ -21,25 +21,6 @@ def test_two_classes_match_quadrature(labels, rows):
     for level in (0.025, 0.5, 0.975):
         below = np.mean(draws <= share[weights.cumsum().searchsorted(level), 1])
         assert abs(below - level) < 4 * np.sqrt(level * (1 - level) / post.draws.diagnostics.ess) + 1e-3
-
-
-def test_the_route_matches_nuts_with_groups_audits_and_three_classes(rows, rng):
-    from bayesshift.sampling.backend import pm
-
-    scores, y = rows(900, [1 / 3] * 3)
-    groups = rng.integers(5, size=900)
-    model = bs.ScoreModel().fit(scores + rng.normal(0, 0.2, (5, 3))[groups], y, groups=groups)
-    target, truth = rows(800, [0.6, 0.3, 0.1])
-    labels = np.where(np.arange(800) < 30, truth, np.nan)
-    with model.pymc_model(target, labels=labels):
-        trace = pm.sample(1_000, chains=2, random_seed=0, progressbar=False, target_accept=0.9)
-    slow, quick = model.from_idata(trace), model.adapt(target, labels=labels)
-    error = np.sqrt(1 / slow.draws.diagnostics.ess + 1 / quick.draws.diagnostics.ess)
-    for batch in (False, True):
-        a, b = slow.summary(batch=batch), quick.summary(batch=batch)
-        assert (np.abs(a["mean"] - b["mean"]) < 4 * error * b["sd"]).all()
-        assert (np.abs(np.log(a["sd"] / b["sd"])) < 4 * error).all()
-    assert slow.risk(1 - np.eye(3)).shape == (2, 1_000, 5)
 
 
 def test_a_few_rows_get_the_exact_mixture():

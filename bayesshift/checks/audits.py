@@ -14,12 +14,7 @@ def audit_selection(problem: Problem) -> Check:
     assert summary is not None
     rows = f"The {summary.audits:,} labelled rows"
     if summary.audit == "class":
-        advice = (
-            "they score differently from the rest, so if they were picked by score the answer needs "
-            "audit='score'"
-            if summary.selected
-            else "if they were picked at random, audit='random' sharpens the answer"
-        )
+        advice = "if they were picked at random or by score, leave out audit='class'"
         return Check(
             "audit_selection",
             None,
@@ -29,10 +24,17 @@ def audit_selection(problem: Problem) -> Check:
         return Check(
             "audit_selection", True, f"{rows} score like the rest of the target, as a random sample would."
         )
-    if summary.audit == "score" and not problem.audited_target.audit_counts.any():
+    by_score = summary.audit == "score"
+    if by_score and not problem.audited_target.audit_counts.any():
         message = f"{rows} leave some scores almost unaudited, where the source's error rates are trusted."
         return Check("audit_selection", None, message)
-    if summary.audit == "score":
+    if summary.audit is None and problem.within:
+        message = (
+            f"{rows} score differently from the rest, and are taken to have been picked by score; if they "
+            "were picked by class, or come from elsewhere, the answer needs audit='class'."
+        )
+        return Check("audit_selection", None, message)
+    if by_score:
         return Check(
             "audit_selection", True, f"{rows} were picked by score, and the answer is corrected for that."
         )

@@ -2,7 +2,7 @@
 
 from bayesshift.io.records import record
 
-NOTES = ("columns", "repeats", "encoding")  # these say what was done to the input, so they are always shown
+NOTES = "columns", "repeats", "encoding", "clusters"  # what was done to the input, so always shown
 
 
 @record
@@ -29,3 +29,11 @@ def encoding_note(side: str, encoding: str | None) -> tuple[Check, ...]:
     """Names any encoding but UTF-8, since one code page cannot be told from another."""
     message = f"The {side} was read as {encoding}; if names look garbled, name its encoding with encoding=."
     return (Check("encoding", True, message),) * (encoding not in (None, "utf-8"))
+
+
+def cluster_note(column: object) -> Check:
+    message = (
+        f"Rows with the same {column!r} were taken as one cluster, which counts for less than as many "
+        "separate rows; cluster=False overrides."
+    )
+    return Check("clusters", True, message)

@@ -5,6 +5,7 @@ from scipy.special import betainc
 
 from bayesshift.checks.check import Check
 from bayesshift.checks.mixture import HARMLESS, RANGE_LEVEL
+from bayesshift.errors import InputError
 from bayesshift.io.names import listing
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.result_rates import ResultRates
@@ -47,3 +48,22 @@ def stratum_range(names: np.ndarray, rates: ResultRates, limits: np.ndarray) -> 
         f"No prevalence explains the results in {listing(names[beyond], 4)}, so the error rates there differ "
         "from those given, and they may in the other strata too.",
     )
+
+
+def refuse_sampled_by_result(problem: Problem, rates: ResultRates, names: tuple) -> None:
+    """Such a source has round numbers of each result, and error rates that leave no room for the target's."""
+    seen, counts = problem.results, rates.counts
+    if seen is None or rates.bounds is not None or problem.within or counts.shape[1] != len(seen.results):
+        return
+
+    def designed(totals: np.ndarray) -> bool:
+        return bool(totals.min() >= 20 and (np.ptp(totals) < 1e-6 or not (totals.round(6) % 25).any()))
+
+    beyond = seen.results / seen.results.sum() < rates.mean.min(0)
+    if designed(counts.sum(0)) and not designed(counts.sum(1)) and beyond.any() and seen.results.sum() >= 100:
+        raise InputError(
+            f"The source has {listing(counts.sum(0).round().astype(int))} rows of each result, as if it was "
+            "sampled by result, and its error rates then cannot give the target's results. Give its rows as "
+            "the target's labels=, or its counts to bs.from_audit; if it is a plain sample, say "
+            f"confirm=[{names[0]!r}]."
+        )

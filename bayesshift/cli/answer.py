@@ -42,6 +42,7 @@ def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: 
         "alert": args.alert_above and _alert(post, args),
         "differences": args.difference
         and [{"a": a, "b": b, "difference": post.difference(a, b, **ci)} for a, b in args.difference],
+        "mean_grade": post.mean_grade(**ci) if args.mean_grade else None,
         "costs": costs and costs.describe(post.classes, k),
         "risk": costs and post.compare(costs, **rules, **named, **ci),
         "threshold": view.score_cut(costs) if one_cut else None,

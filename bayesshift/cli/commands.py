@@ -7,6 +7,7 @@ from typing import Any
 
 import bayesshift as bs
 from bayesshift.checks.check import encoding_note
+from bayesshift.cli import sheets
 from bayesshift.cli.answer import describe, with_flags
 from bayesshift.cli.counts import read_counts
 from bayesshift.cli.options import (
@@ -26,7 +27,7 @@ from bayesshift.cli.wording import as_flags
 from bayesshift.decisions.shares import strata_of
 from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
-from bayesshift.io.names import has_columns, name_key
+from bayesshift.io.names import has_columns, name_key, read_labels
 from bayesshift.io.output import atomic
 from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
@@ -49,6 +50,8 @@ def run(args: Namespace) -> tuple[str, list[str], str]:
     check_columns(args, costs)
     if args.command == "fit":
         return _fit(args), [], ""
+    if args.command == "pick":
+        return _pick(args), [], ""
     if args.command == "backtest":
         return _backtest(args, costs), [], ""
     post = {"estimate": _estimate, "adapt": _adapt, "report": _report, "counts": _counts}[args.command](args)
@@ -81,9 +84,54 @@ def _target(args: Namespace) -> dict[str, Any]:
 
 
 def _estimate(args: Namespace) -> Posterior:
-    target = None if is_settled(args) else args.target
-    encoding = encoding_for(args, args.source, target)
-    return bs.estimate(args.source, target, **_source(args), **_target(args), encoding=encoding)
+    return _estimated(args)[0]
+
+
+def _estimated(args: Namespace) -> tuple[Posterior, Any]:
+    """Also the table of the target's rows, with any sheets' labels in it."""
+    tables: list[Any] = [args.source, None if is_settled(args) else args.target]
+    options: dict[str, Any] = _source(args) | _target(args) | {"encoding": encoding_for(args, *tables)}
+    own = int(tables[1] is not None)
+    if args.sheet:
+        label = args.labels or args.label
+        tables[own] = sheets.with_labels(args, tables[own], label, *_text(args))
+        options |= {"audit": "score", "chance": sheets.CHANCE} | ({"labels": label} if own else {})
+    return bs.estimate(*tables, **options), tables[own]
+
+
+def _text(args: Namespace) -> list[str]:
+    named = given(args, "by", "time", "groups", "cluster").values()
+    return [*filter(None, named), *(args.result or ()), *(args.exclude or ()), *(args.id or ())]
+
+
+def _pick(args: Namespace) -> str:
+    if (args.rows is None) == (args.width is None):
+        raise InputError("Say how many rows to pick, with --rows or with --width.")
+    if Path(args.output).expanduser().exists():
+        raise InputError(
+            f"Will not write {args.output}: it exists, and may hold labels. Choose another name."
+        )
+    goal = "total" if args.goal is None else args.goal[0] if len(args.goal) == 1 else args.goal
+    if args.width and goal != "total":
+        raise InputError("--width is about the total; give --rows with this --goal.")
+    label, n = args.labels or args.label, args.rows
+    rows = opened(args, args.target or args.source, label, *_text(args))
+    labelled = has_columns(rows, [label]) and (read_labels(rows.frame([label]).iloc[:, 0])[1] >= 0).any()
+    if args.target or args.sheet or labelled:
+        post, with_sheets = _estimated(args)
+        rows = with_sheets if args.sheet else rows
+        if n is None and not (n := post.audits_needed(args.width)):
+            return "The interval is that narrow already, so no sheet was written."
+        picked = post.pick_audits(rows, n, goal=goal, **given(args, "seed"))
+    elif n is None:
+        raise InputError("--width needs some labels to go by; start with --rows 30.")
+    else:
+        picked = bs.pick_audits(rows, n, goal=goal, **given(args, "score", "result", "by", "cluster", "seed"))
+    sheets.write_sheet(picked, label, args.output)
+    return terminal.paragraph(
+        f"Wrote {n:,} rows to {args.output}. Fill in its column {label!r}, then give it to "
+        "`bayesshift estimate` with --sheet."
+    )
 
 
 def _fit(args: Namespace) -> str:
@@ -108,7 +156,7 @@ def _backtest(args: Namespace, costs: Costs | None) -> str:
 def _adapt(args: Namespace) -> Posterior:
     if args.target is None and args.prevalence is None and args.prior is None:
         raise InputError("There is nothing to adapt to; give TARGET, --prevalence or --prior.")
-    options, model = _target(args) | given(args, "weights", "time", "confirm"), bs.load(args.saved)
+    options, model = _target(args) | given(args, "weights", "time", "cluster", "confirm"), bs.load(args.saved)
     if isinstance(model, Posterior):
         raise InputError(
             f"{args.saved} holds a posterior; show it with `bayesshift report`, or save a model with "
@@ -120,9 +168,13 @@ def _adapt(args: Namespace) -> Posterior:
         model.prior = replace(model.prior, target_prevalence=args.prior)
     if args.target is None or is_settled(args):
         return model.adapt(**options)
-    return model.adapt(
-        _target_rows(args, *model._text_columns(args.target), *model.fit_.source.time_columns), **options
-    )
+    text = *model._text_columns(args.target), *model.fit_.source.time_columns
+    if not args.sheet:
+        return model.adapt(_target_rows(args, *text), **options)
+    if (label := args.labels or model.fit_.source.label) is None:
+        raise InputError("Say which of the sheet's columns holds the labels, with --labels.")
+    options |= {"labels": label, "audit": "score", "chance": sheets.CHANCE}
+    return model.adapt(sheets.with_labels(args, args.target, label, *text, *_text(args)), **options)
 
 
 def _target_rows(args: Namespace, *text: Any) -> Table:

@@ -7,6 +7,7 @@ from bayesshift.cli.values import (
     FORECASTS,
     by_class,
     capacity,
+    cluster,
     cost,
     forecast,
     names,
@@ -54,6 +55,9 @@ FLAGS: dict[str, dict[str, Any]] = {
     "groups": _flag("COL", "the source rows' sites, from which the kind of shift is learnt"),
     "time": _flag("COL", "the rows' periods, to the same end; each of the target's is reported"),
     "weights": _flag("COL", "survey weights, in either table or both"),
+    "cluster": _flag(
+        "COL|none", "each row's prompt, patient or village (default: any ID that repeats)", cluster
+    ),
     "confirm": _columns(
         "columns or labels that are sound, though they look leaky, in-sample or mistyped", "NAME,..."
     ),
@@ -64,6 +68,10 @@ FLAGS: dict[str, dict[str, Any]] = {
     # The target
     "labels": _flag("COL", "audited rows' classes, blank elsewhere"),
     "audit": _flag(None, "how the audited rows were picked", choices=("random", "score", "class")),
+    "chance": _flag("COL", "each audited row's chance of being picked"),
+    "sheet": _flag(
+        "FILE", "a sheet from `bayesshift pick`, filled in; give it once for each round", action="append"
+    ),
     "prevalence": _flag("CLASS=SHARE,...", "a known prevalence: 0=0.9,1=0.1", by_class),
     "method": _flag(None, "default: moments", choices=("moments", "joint", "em")),
     "drift": _flag(
@@ -84,6 +92,12 @@ FLAGS: dict[str, dict[str, Any]] = {
     "population": _flag("SIZES", "the strata's sizes: NAME=SIZE,... or a file of two columns"),
     "draws": _flag("N", "posterior draws (default 4000)", whole),
     "seed": _flag("N", "default 0", whole),
+    # Which rows to label
+    "rows": _flag("N", "how many rows to pick", whole),
+    "width": _flag("SHARE", "in place of --rows: as many as an interval this wide needs", probability),
+    "goal": _flag(
+        "total|strata|A,B", "what to narrow: the total (default), each stratum, or A less B", names
+    ),
     # A test's counts
     "sensitivity": _flag("RATE", f"among true positives: {_RATE}", required=True),
     "specificity": _flag("RATE", "among true negatives, in the same forms", required=True),
@@ -111,6 +125,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "forecast": _flag(
         "KIND=N,...", f"the intervals' widths after N more of {', '.join(FORECASTS)}", forecast
     ),
+    "mean_grade": {"help": "also give the mean of classes that are numbers", "action": "store_true"},
     "ci_kind": _flag(None, "equal tails (default) or the shortest", choices=("eti", "hdi"), default="eti"),
     "strict": {"help": "exit with code 3 if a check fails", "action": "store_true"},
     "alert_above": _flag(

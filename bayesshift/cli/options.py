@@ -39,6 +39,7 @@ def encoding_for(args: Namespace, *paths: str | None) -> str | None:
 
 def check_outputs(args: Namespace) -> None:
     inputs = [args.source, args.target, args.saved, args.costs, args.population, *(args.counts or ())]
+    inputs += args.sheet or ()
     taken: dict[str, str] = {}
     for name, path in given(args, "report", "output", "save", "chart").items():
         if not path:
@@ -82,6 +83,10 @@ def check_effects(args: Namespace, costs: Costs | None) -> None:
             args.id and not (args.output or learns)
         ),
         "The columns to use are named already; leave out --exclude.": args.exclude and not learns,
+        "A sheet has its own labels and chances; leave out --chance and --audit.": args.sheet
+        and (args.chance or args.audit),
+        "--sheet labels the target's rows, and there are none here; give them.": args.sheet
+        and (is_settled(args) or _rows(args) is None),
         NO_STRATA: args.difference and not strata,
         "--prevalence is known and --prior is a belief about it; give one.": args.prior and args.prevalence,
         "The prevalence is settled here, so TARGET serves only --output, --capacity and costs in a column; "

@@ -9,13 +9,13 @@ from bayesshift.cli.flags import FLAGS, OUTCOMES
 from bayesshift.errors import InputError
 
 # Each is passed on to the library under the same name.
-SOURCE = "label score result model features positive groups time weights confirm trained_prevalence"
+SOURCE = "label score result model features positive groups time weights cluster confirm trained_prevalence"
 SAMPLING = "drift ordered draws seed"
-TARGET = f"labels audit prevalence method sampler by {SAMPLING}"
+TARGET = f"labels audit chance prevalence method sampler by {SAMPLING}"
 
 _COSTS = f"{' '.join(OUTCOMES)} costs"
 _DECISIONS = f"{_COSTS} capacity threshold"
-_ANSWER = "json ci_prob ci_kind report positive_name currency chart difference forecast"
+_ANSWER = "json ci_prob ci_kind report positive_name currency chart difference mean_grade forecast"
 _EXITS = "strict alert_above alert_chance"
 
 # Each command's purpose, its usage, and its arguments by heading.
@@ -27,9 +27,18 @@ COMMANDS = {
         {
             "": "SOURCE TARGET encoding",
             "the source": f"{SOURCE} exclude",
-            "the target": f"{TARGET} population prior",
+            "the target": f"{TARGET} sheet population prior",
             "decisions": _DECISIONS,
             "the answer": f"{_ANSWER} output id save keep {_EXITS}",
+        },
+    ),
+    "pick": (
+        "Write the rows that are best to label next to a sheet, which --sheet takes back.",
+        "SOURCE [TARGET] --label COL (--rows N | --width SHARE) --output SHEET.csv",
+        {
+            "": "SOURCE TARGET rows width goal output encoding",
+            "the source": f"{SOURCE} exclude",
+            "the target": "labels chance sheet by population drift seed",
         },
     ),
     "fit": (
@@ -52,7 +61,7 @@ COMMANDS = {
         "MODEL.nc [TARGET]",
         {
             "": "SAVED TARGET encoding",
-            "the target": f"weights time confirm positive {TARGET} population prior",
+            "the target": f"weights time cluster confirm positive {TARGET} sheet population prior",
             "decisions": _DECISIONS,
             "the answer": f"{_ANSWER} output id save {_EXITS}",
         },
@@ -82,6 +91,8 @@ COMMANDS = {
 _OWN: dict[tuple[str, str], dict[str, Any]] = {
     ("demo", "report"): {"help": "where the report goes (bayesshift-demo.html)"},
     ("estimate", "TARGET"): {"help": "new rows (default: those of SOURCE with a blank label)"},
+    ("pick", "SOURCE"): {"help": "labelled rows; or with no TARGET, the rows themselves, labelled or not"},
+    ("pick", "output"): {"help": "where the sheet goes", "metavar": "SHEET.csv", "required": True},
     ("fit", "save"): {"help": "where the model goes", "metavar": "MODEL.nc", "required": True},
     ("adapt", "weights"): {"help": "survey weights"},
     ("adapt", "time"): {"help": "the rows' periods, if not in the column that `fit` used"},

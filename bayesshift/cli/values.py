@@ -83,3 +83,7 @@ def forecast(text: str) -> dict[str, int]:
             f"cannot read {text!r}; give a count above 0 for any of {', '.join(FORECASTS)}"
         )
     return more
+
+
+def cluster(text: str) -> str | bool:
+    return text.lower() != "none" and text

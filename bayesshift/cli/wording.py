@@ -9,6 +9,7 @@ from bayesshift.cli.flags import FLAGS
 
 SPELLINGS = {name: f"--{name.replace('_', '-')}" for name in FLAGS if name.islower()} | {
     "X": "TARGET",
+    "n": "--rows",
     "target_prevalence": "--prior",
 }
 # The remedies that exist only in Python, and the command line's.
@@ -17,11 +18,13 @@ REMEDIES = {
     "The prior target_prevalence=": "prior=",
     "adapt(prevalence=...)": "--prevalence",
     "bs.estimate(table, label=...)": "`bayesshift estimate` with no TARGET",
+    "cluster=False": "--cluster none",
+    ", or its counts to bs.from_audit": "",
     "Costs.binary needs": "--false-positive needs",
     "In Costs.binary": "In the costs ",
     "Costs(matrix)": "--costs FILE",
     ", or two dicts of them by region": "",
-    ", or a scipy.stats beta on 0 to 1": "",
+    ", or a PyMC distribution on 0 to 1": "",
 }
 _STOPS = ".,;:?)"
 

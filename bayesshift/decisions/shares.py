@@ -7,8 +7,9 @@ import pandas as pd
 
 from bayesshift.decisions.intervals import share_interval
 from bayesshift.errors import InputError
-from bayesshift.io.names import listing, quote
+from bayesshift.io.names import label_key, listing, quote
 from bayesshift.problem.draws import Draws, Variable
+from bayesshift.problem.prior import by_class
 from bayesshift.problem.problem import Problem, Strata
 from bayesshift.problem.sums import stratum_codes
 
@@ -39,6 +40,23 @@ def find_strata(problem: Problem, values: Any) -> np.ndarray:
             f"There is no stratum {quote(values[codes.argmin()])}; the strata are {listing(names)}."
         )
     return codes
+
+
+def read_pair(given: Any, name: str) -> np.ndarray:
+    if not (
+        isinstance(given, tuple | list) and len(given) == 2 and label_key(given[0]) != label_key(given[1])
+    ):
+        raise InputError(f"{name}={quote(given)} must name two strata, such as ('north', 'south').")
+    return np.array(given, dtype=object)
+
+
+def read_grades(given: Any, classes: np.ndarray) -> np.ndarray:
+    grades = (
+        pd.to_numeric(classes, errors="coerce") * 1.0 if given is None else by_class(given, classes, "grades")
+    )
+    if not np.isfinite(grades).all():
+        raise InputError(f"The classes {listing(classes)} are no numbers; give each one's as grades=.")
+    return grades
 
 
 def shares(problem: Problem, draws: Draws, *, batch: bool = False, total: bool = False) -> Variable:

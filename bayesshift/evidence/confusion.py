@@ -32,6 +32,7 @@ def fit_results(sample: Sample) -> tuple[ResultEvidence, Source]:
         results = keys
     index = pd.Index(results)
     codes, spare = index.get_indexer(seen)[codes], len(results) - len(keys)
+    labels = labels.clustered(np.eye(len(results))[codes]) if labels.clusters is not None else labels
     # With many results for the labels, chance differences between the classes would pass for evidence.
     crossed = spare > 1 and LABELS_A_SPARE * spare**2 > labels.size.min()
     fold = labels.folds()[0] if crossed else np.zeros(len(codes), int)

@@ -1,6 +1,7 @@
 """Several columns of scores: one for each class, or one from each of several judges of two classes."""
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.errors import InputError
 from bayesshift.evidence.boosting import blend_weights
@@ -17,7 +18,7 @@ def are_judges(sample: Sample) -> bool:
         return False
     if len(names) > 2:
         return True
-    values = numbers(sample.table, sample.frame, names)
+    values = filled_in(sample, names, True)[0]
     if np.ptp(values.sum(1)) <= 0.05 * np.ptp(values):
         return False
     gaps, scales = np.diff(labels.moments(values)[0], axis=0)[0], values.std(0)
@@ -26,6 +27,30 @@ def are_judges(sample: Sample) -> bool:
     )
     alike = np.abs(gaps).max() < 3 * np.abs(gaps).min() and scales.max() < 2 * scales.min()
     return bool(gaps[0] * gaps[1] > 0 or not (named or alike))
+
+
+def filled_in(sample: Sample, names: list, lenient: bool) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """The scores (n, m); if `lenient`, a blank is its column's mean. Also those, and the rows filled."""
+    values = numbers(sample.table, sample.frame, names, allow_missing=lenient)
+    if not lenient:
+        return values, None, 0
+    if (blank := np.isnan(values)).all(0).any():
+        raise InputError(f"The column {listing([names[blank.all(0).argmax()]])} is all blank; leave it out.")
+    fill = np.nanmean(values, 0)
+    return np.where(blank, fill, values), fill, int(blank.any(1).sum())
+
+
+def are_graders(frame: pd.DataFrame, classes: np.ndarray, *, results: bool) -> bool:
+    """Whether these columns are judges whom only a model of features can combine.
+
+    They are if their results have too many combinations to count, or if they grade ordered classes.
+    """
+    if results:
+        return frame.shape[1] > 1 and len(frame.drop_duplicates()) > min(max(len(frame) / 5, 20), 200)
+    values = frame.select_dtypes("number").to_numpy(float)
+    if len(classes) < 3 or classes.dtype.kind not in "iuf" or values.shape != frame.shape:
+        return False
+    return len(classes) != frame.shape[1] or bool(np.nanmax(values) > 1 and not np.nanmax(values % 1))
 
 
 def judge_weights(scores: np.ndarray, labels: Labels) -> np.ndarray:

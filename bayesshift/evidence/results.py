@@ -8,8 +8,9 @@ from scipy.special import ndtr
 
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.blanks import refuse_blanks
 from bayesshift.evidence.features import select_columns
-from bayesshift.io.names import label_key, listing, quote
+from bayesshift.io.names import label_key, listing
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
 from bayesshift.problem.draws import RATES, Draws, Variable
@@ -17,7 +18,7 @@ from bayesshift.problem.problem import Problem
 from bayesshift.problem.result_rates import ResultRates
 
 MAX_RESULTS = 200
-OTHER = "(other)"
+OTHER, BLANK = "(other)", "(blank)"
 LEAST_RATE = 1e-12  # keeps a perfect test's log ratios finite
 FACE_VALUE = 1e-5  # breaks a tie in favour of the class that a result names
 
@@ -30,12 +31,8 @@ def read_results(table: Table, chunk: pd.DataFrame, columns: list) -> tuple[np.n
         if len(values) > 20 * MAX_RESULTS:
             raise not_results(table, len(values), len(chunk))
         keys = [label_key(value) for value in values]
-        if "" in keys or own.min(initial=0) < 0:
-            row = np.array([not key for key in keys] + [True])[own].argmax()
-            raise InputError(
-                f"{table.place(chunk.index[row])}, column {quote(column)}: the result is blank. Remove the "
-                "row, or write a word such as 'none' to count it as a result of its own."
-            )
+        keys = [key or BLANK for key in keys] + [BLANK] * int(own.min(initial=0) < 0)
+        own = own % max(len(keys), 1)
         if names == [""]:
             codes, names = own, keys
         else:
@@ -75,6 +72,10 @@ class ResultEvidence(Evidence):
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
         codes, names = read_results(table, chunk, self.columns(table))
         place = pd.Index(self.results).get_indexer(names)
+        known = self.rates.counts.sum(0)
+        blank = np.array([BLANK in name for name in names], bool)[codes]
+        usual = float(known @ [BLANK in name for name in self.results]) if self.rates.bounds is None else None
+        refuse_blanks(table, chunk, self.columns(table), blank, usual, known.sum())
         new = [name for name, j in zip(names, place, strict=True) if j < 0]
         # Stated rates leave no room for another result; and if none is known, the coding must differ.
         if new and (self.rates.bounds is not None or (len(new) == len(names) and len(chunk) >= 20)):

@@ -13,6 +13,7 @@ from bayesshift.errors import InputError
 from bayesshift.evidence.features import Features, is_attached
 from bayesshift.evidence.repeats import count_once, uncopied
 from bayesshift.evidence.strays import stray_labels
+from bayesshift.formulas.correction import reweight
 from bayesshift.io.names import label_key, listing, match_class, quote, read_labels
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding
@@ -20,9 +21,14 @@ from bayesshift.problem.calendar import Calendar
 from bayesshift.problem.history import LEAST_ROWS
 from bayesshift.problem.source import Labels, Source
 from bayesshift.problem.sums import group_codes, read_periods
-from bayesshift.problem.target import read_strata, read_weights
+from bayesshift.problem.target import read_clusters, read_strata, read_weights
 
-ROLES = ("groups", "time", "weights")  # beside the label; each is a column's name, or a value for each row
+ROLES = (
+    "groups",
+    "time",
+    "weights",
+    "cluster",
+)  # beside the label; each is a column's name, or a value for each row
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Sample:
     written: np.ndarray | None = None  # (K,): each class as the user's own labels have it
     label: str | None = None  # the name of the column of classes
     calendar: Calendar | None = None
+    cluster: str | None = None
     weights: np.ndarray | None = None  # where there are no labels to hold them
     kept: np.ndarray | None = None  # the rows of `whole` in `frame`, if not all
     confirmed: frozenset[str] = frozenset()  # the keys of the columns and labels that the user vouches for
@@ -70,6 +77,8 @@ class Sample:
         if y is None:
             if {"groups", "time"} & columns.keys():
                 raise InputError("groups= or time= needs labels, from which the history is learnt; give y.")
+            if "cluster" in columns:
+                raise InputError("cluster= is about labelled rows; give y, or give it to adapt alone.")
             return replace(sample, weights=weights, confirmed=read_confirmed(confirm, own))
 
         labels, calendar = _labels(table, whole, columns, weights), None
@@ -87,6 +96,12 @@ class Sample:
             calendar=calendar,
             confirmed=confirmed,
         )
+        if "cluster" in columns:  # which says how rows repeat, so that it need not be guessed
+            clusters = pd.factorize(read_clusters(table, whole, columns["cluster"]))[0]
+            if clusters.max() == 0:
+                raise InputError("cluster= names one cluster; give a column that varies, or leave it out.")
+            name = _name(roles["cluster"], columns["cluster"])
+            return replace(sample, labels=replace(labels, clusters=clusters), cluster=name)
         return sample._without_copies(labels, sees == "scores") if own and sees != "results" else sample
 
     def _without_copies(self, labels: Labels, scores: bool) -> "Sample":
@@ -111,9 +126,9 @@ class Sample:
     def source(self, labels: Labels, log_ratio: np.ndarray, baseline: np.ndarray | None = None) -> Source:
         """What is kept of these rows, given their out-of-sample log ratios (n, K)."""
         positive = positive_class(self.positive, labels.classes)
-        return Source(
-            labels, log_ratio, positive, baseline=baseline, label=self.label, calendar=self.calendar
-        )
+        labels = labels.clustered(reweight(log_ratio, labels.share))
+        names = {"label": self.label, "cluster": self.cluster}
+        return Source(labels, log_ratio, positive, baseline=baseline, calendar=self.calendar, **names)  # type: ignore[arg-type]
 
     def rows(self, source: Source) -> np.ndarray | None:
         """The table's row behind each of the source's, where they differ."""

@@ -10,9 +10,10 @@ from scipy.special import expit, softmax
 from bayesshift.checks.in_sample import Overfit
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, RowSampler
+from bayesshift.evidence.blanks import refuse_blanks
 from bayesshift.evidence.calibration import LOG_LIMIT, Calibration
 from bayesshift.evidence.features import select_columns
-from bayesshift.evidence.judges import are_judges, judge_weights, refuse_swapped
+from bayesshift.evidence.judges import are_judges, filled_in, judge_weights, refuse_swapped
 from bayesshift.evidence.sample import Sample, positive_class
 from bayesshift.io.names import in_class_order, listing, read_labels
 from bayesshift.io.records import record
@@ -20,6 +21,8 @@ from bayesshift.io.tables import Table, numbers
 from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.prior import Prior, read_prevalence
 from bayesshift.problem.source import Labels, Source
+
+MOST_GRADES = 11  # a score with no more values is a judge's, and may be blank
 
 
 @record
@@ -39,6 +42,8 @@ class ScoreEvidence(Evidence):
     blend: np.ndarray | None = None  # (m, 1): the columns' weights, where they are judges of two classes
     calibration: Calibration | None = None
     trusted: np.ndarray | None = None  # (K,): with no calibration, the prevalence at which the scores hold
+    fill: np.ndarray | None = None  # (m,): what stands in for a judge's blank; None refuses them
+    blanks: tuple[int, int] = (0, 0)  # the source's rows that have one, and all its rows
 
     @classmethod
     def fit(
@@ -88,7 +93,9 @@ class ScoreEvidence(Evidence):
             raise InputError(
                 f"A single score speaks for one of {listing(classes)}; say which with positive=."
             )
-        values = numbers(sample.table, sample.frame, names)
+        grades = len(names) == 1 and sample.frame[names[0]].nunique() <= MOST_GRADES < len(sample.frame) / 2
+        lenient = cls.kind == "scores" and sample.labels is not None and (judges or grades)
+        values, fill, blanks = filled_in(sample, names, lenient)
         if sample.labels is not None and len(names) > 1 and not judges:
             refuse_swapped(values, names, sample.labels)
         probabilities = bool(values.min() >= 0 and values.max() <= 1)
@@ -99,6 +106,7 @@ class ScoreEvidence(Evidence):
         found = cls(
             tuple(given), order, sample.table.named, probabilities, sign, floor, float(np.median(values))
         )
+        found = replace(found, fill=fill, blanks=(blanks, len(values)))
         if not judges or sample.labels is None:
             return found
         odds = replace(found, blend=np.eye(len(names))).scores(values)
@@ -109,7 +117,10 @@ class ScoreEvidence(Evidence):
         return [columns[j] for j in self.order]
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        values = numbers(table, chunk, self.columns(table))
+        values = numbers(table, chunk, self.columns(table), allow_missing=self.fill is not None)
+        if self.fill is not None and (blank := np.isnan(values)).any():
+            refuse_blanks(table, chunk, self.columns(table), blank.any(1), *self.blanks)
+            values = np.where(blank, self.fill, values)
         strays = self.probabilities and len(values) >= 20 and (values.min() < 0 or values.max() > 1)
         if strays and np.mean(np.abs(values - 0.5) > 0.55) > 0.25:
             raise InputError(

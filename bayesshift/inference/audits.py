@@ -13,20 +13,35 @@ from bayesshift.problem.problem import Problem
 # After a prior shift and after a real one: the labels that the form is worth in a band, and the log
 # deviation of the factor on the log ratios.
 FIT, SLOPE = (1_000, 50), (0.02, 0.35)
+FIT_SPREAD, OWN_FIT = 1.3, 20
 OWN_DRIFT = 0.25, 0.8  # the least median, and the log deviation, of how differently strata's scores err
 
 
-def arrays(problem: Problem, audits: Audits) -> dict[str, Any]:
+def fit_prior(problem: Problem, audits: Audits | None) -> tuple[float, float]:
+    """The median and the log deviation of the labels that the scores' form is worth in a band."""
+    if audits and not len(audits.row_label):  # with no scores there is no form to doubt
+        return 1e6, 0.1
+    if audits and problem.within:  # it was fitted to these very labels, and results each have their own rate
+        return (1, 0.1) if audits.are_results else (OWN_FIT, FIT_SPREAD)
+    return float(np.exp(np.interp(_real(problem), [0, 1], np.log(FIT)))), FIT_SPREAD
+
+
+def _real(problem: Problem) -> float:
+    """How far the target is taken to be from a pure prior shift, from 0 to 1."""
     stated = min(problem.drift.scales @ problem.drift.weights[0] / 0.2, 1)
-    real = problem.shift.chance if problem.shift else 1 if problem.within else stated
-    labels = problem.classes.size.min()
+    return problem.shift.chance if problem.shift else 1 if problem.within else stated
+
+
+def arrays(problem: Problem, audits: Audits) -> dict[str, Any]:
+    real, labels = _real(problem), problem.classes.size.min()
     data = {
         "audited_counts": audits.counts,
         "band_share": audits.mass,
         "band_log_ratio": audits.log_ratio[0],
         "audited_log_ratio": audits.log_ratio[1],
         "slope_doubt": min(np.sqrt(np.interp(real, [0, 1], np.square(SLOPE)) + 2 / labels), 0.6),
-        "typical_fit": np.exp(np.interp(real, [0, 1], np.log(FIT))) if len(audits.row_label) else 1e6,
+        "fit_prior": fit_prior(problem, audits),
+        "unforetold": audits.unforetold,
     }
     if (strata := problem.strata) is None:
         return data
@@ -63,7 +78,7 @@ def rest_of_rows(audits: Audits, drawn: dict[str, np.ndarray], rng: np.random.Ge
             reweight(slope * own + drawn["audit_intercept"][:, [t]], np.ones(own.shape[1])) + 1e-12
             for own in audits.log_ratio[1:, t]
         )
-        chance = dirichlet(worth * labelled + audits.mass[t, :, None] / 2 + audits.counts[t] + 1e-12, rng)
+        chance = dirichlet(worth * labelled + audits.unforetold[t, :, None] + audits.counts[t] + 1e-12, rng)
         chance *= others / labelled  # within a band, the labelled rows may score higher than the rest
         found = rng.multinomial(rows, chance / chance.sum(2, keepdims=True))
         rest[:, t] = found * (audits.rest[t] / rows)[:, None]

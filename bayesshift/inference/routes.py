@@ -13,6 +13,7 @@ from bayesshift.inference import strata
 from bayesshift.inference.audits import rest_of_rows
 from bayesshift.inference.class_means import ClassMeans
 from bayesshift.io.progress import track
+from bayesshift.problem.clusters import correlated
 from bayesshift.problem.draws import (
     COVARIATE,
     PRIOR,
@@ -89,6 +90,8 @@ def completed(
         # The rows are a sample of their population, which leans to the other strata if they are few.
         leaning = problem.concentrations().mean(0) if not problem.strata else 2 * drawn["audited_prevalence"]
         populations = dirichlet(audits.size[:, None] * counted + leaning, rng)
+        if audits.between is not None:
+            populations, counted = map(correlated, (populations, counted), audits.between)
     if problem.target is None:
         draws = from_source(problem, len(prevalence), rng, prevalence)
     elif problem.is_exact and RATES in drawn:

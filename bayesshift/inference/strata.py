@@ -16,7 +16,6 @@ from bayesshift.problem.problem import Problem
 
 MOST_CELLS = 200_000_000  # strata times classes times draws
 BLOCK_CELLS = 2_000_000
-UNLIKE_SD = 0.35  # of the prevalence, in a stratum that is unlike the rest
 MOST_WAVES, MOST_TERMS = 10, 30  # of the trend: for a class, and for all
 TREND = 0.3  # the scale of its longest wave, over √(π (1 − π)); the j-th has a j-th of that
 
@@ -63,14 +62,19 @@ def arrays(problem: Problem) -> dict[str, Any]:
     strata, seen = problem.strata, Apparent.of(problem)
     assert strata is not None
     (alarms, gain), size, count = seen.as_test(), strata.target.size[:, None], len(strata.names)
+    # What shared clusters add to every stratum alike is the whole target's error, and cancels between them.
+    shared = 0 * gain if strata.shared is None or problem.audited else strata.shared[:, seen.own]
+    size = size / (1 - shared)
     rate = np.clip(alarms + gain * seen.share[:, seen.own], 0, 1)
-    level, pooled = ((size * rate).sum(0) + 0.5) / (size.sum() + 1), seen.pooled[seen.own]
+    level, pooled = ((size * rate).sum(0) + 0.5) / (size.sum(0) + 1), seen.pooled[seen.own]
     unit = gain**2 / (level * (1 - level))
+    middle = alarms + gain / min(problem.n_classes, 3)  # with the variance of a uniform prevalence about it
     data = {
         "stratum_counts": size[..., None] * np.stack([1 - rate, rate], -1),
         "level_centre": logit(level),
         "spread_unit": np.minimum(unit * pooled * (1 - pooled), 4),
-        "unlike_variance": np.minimum(unit * UNLIKE_SD**2, 1),
+        "unlike_prior": np.column_stack([1 - middle, middle])
+        * (12 * middle * (1 - middle) / gain**2 - 1).clip(2)[:, None],
     }
     if waves := strata.ordered * min(count // 3, MOST_WAVES, max(MOST_TERMS // len(gain), 1)):
         wave = np.arange(1, waves + 1)
@@ -126,9 +130,10 @@ def by_stratum(
         block = np.arange(start, min(start + step, len(whole)))
         again = block % len(drawn["stratum_worth"])
         level, worth, unlike = (drawn[f"stratum_{name}"][again] for name in ("expected", "worth", "unlike"))
-        worth = np.where(rng.random(unlike.shape) < unlike, worth[:, :1], worth[:, 1:])
-        rate = rng.beta(worth * level + counts[..., 1] + 1e-9, worth * (1 - level) + counts[..., 0] + 1e-9)
-        unsure = (rate * (1 - rate) / (worth + size + 1)).mean(0) / gain**2
+        alike = worth[:, None, :, None] * np.stack([1 - level, level], -1)
+        alpha = np.where((rng.random(unlike.shape) < unlike)[..., None], data["unlike_prior"], alike) + counts
+        rate = rng.beta(alpha[..., 1] + 1e-9, alpha[..., 0] + 1e-9)
+        unsure = (rate * (1 - rate) / (alpha[..., 0] + alpha[..., 1] + 1)).mean(0) / gain**2
         share, look, centre = (
             _all_classes((rate - alarms) / gain),
             looks[block],

@@ -1,21 +1,26 @@
 """Columns that name or date a row. They would give the label away, and must never be saved."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+
+from bayesshift.io.base import Table
 
 _ID = r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](ID|Id)$|(?i:^(index|row|unnamed: \d+)$)"
 _WHO = "customer|client|user|account|patient|member|employee|student|subject|person|household|author"
 _NUMBERED = rf"(?i:^({_WHO}|order|invoice|ticket|serial|phone|card)[\W_]*(no\.?|nr|num|number|key|#)$)"
 _NAME = re.compile(rf"{_ID}|{_NUMBERED}|(?i:^(ssn|mrn|iban)$)")
 _PERSON = re.compile(rf"(?i)^({_WHO}|(({_WHO}|first|last|full|sur)[\W_]*)?name|login|address)$")
+_UNIT = re.compile(r"(?i)^(cluster|prompt|question|village|e-?mail)$")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _ADDRESS = re.compile(r"\S+@\S+\.\S+|[0-9a-fA-F-]{20,}|(\d{1,3}\.){3}\d{1,3}")  # e-mail, UUID or IP
 _DIGITS = re.compile(r"\D{0,4}(\d[ ().-]{0,2}){9,}")  # a telephone or an account; or 10000-20000
 _CODE = re.compile(r"\D{0,12}\d{3,}\D{0,3}")
 LEAST_ROWS = 20
 FEW, MANY = 10, 30  # different values
+LEAST_CLUSTERS = 15  # fewer are sites or strata
 ROWS_AN_ID = 20  # if several values come this often, the column holds categories
 
 
@@ -59,3 +64,14 @@ def names_cases(column: pd.Series) -> bool:
     if len(counts) > FEW // 2 and (is_id_name(column.name) or _PERSON.match(str(column.name))):
         return True
     return len(counts) > MANY and (counts.iloc[FEW // 2] < ROWS_AN_ID or mostly(_CODE))
+
+
+def repeated_id(table: Table, taken: Collection[object]) -> object:
+    """The column, among those not `taken`, that names cases of which many have several rows; or None."""
+    named = (name for name in table.columns if name not in taken and table.named)
+    names = [n for n in named if is_id_name(n) or _PERSON.match(str(n)) or _UNIT.match(str(n))]
+    if not names or (rows := next(table.chunks(names), None)) is None:
+        return None
+    counts = {name: rows[name].nunique() for name in names if rows[name].notna().all()}
+    repeated = {name: count for name, count in counts.items() if LEAST_CLUSTERS <= count <= 0.95 * len(rows)}
+    return min(repeated, key=repeated.__getitem__, default=None)

@@ -11,7 +11,7 @@ from bayesshift.io.frames import Part
 from bayesshift.io.names import find_column, find_columns
 from bayesshift.io.tables import Table, open_table
 
-NUMBER_ROLES = ("weights", "features")  # every other names things, and is read as it is written
+NUMBER_ROLES = ("weights", "chance", "features")  # every other names things, and is read as it is written
 
 
 def attach(
@@ -47,7 +47,7 @@ def attach(
             _refuse_two_orders(*first, role, own)
         names = [f"\0{name}" for name in extra.columns] if role == "features" else [f"\0{role}"]
         columns[role] = names if role == "features" else names[0]
-        places = pair(given.key(extra), rows, role, partial=role == "labels")
+        places = pair(given.key(extra), rows, role, partial=role in ("labels", "chance"))
         extra = extra if isinstance(places, slice) else extra.reset_index(drop=True).reindex(places)
         added.append(extra.set_axis(frame.index).set_axis(names, axis=1))
     whole = Part(table, pd.concat(added, axis=1), text=[columns[r] for r in values if r not in NUMBER_ROLES])

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesshift.checks.check import Check, encoding_note
+from bayesshift.checks.check import Check, cluster_note, encoding_note
 from bayesshift.errors import InputError
 from bayesshift.evidence.features import is_attached
 from bayesshift.evidence.fit import Fit
 from bayesshift.evidence.sample import Sample, read_confirmed
 from bayesshift.inference import routes
 from bayesshift.io.frames import Part
+from bayesshift.io.identifiers import repeated_id
 from bayesshift.io.names import find_column, has_columns
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import check_encoding
@@ -75,6 +76,7 @@ class Model(ABC):
         groups: Any = None,
         time: Any = None,
         weights: Any = None,
+        cluster: Any = None,
         features: Any = None,
         confirm: Any = (),
         encoding: str | None = None,
@@ -88,6 +90,8 @@ class Model(ABC):
         y, groups, time, weights : array of shape (n,), or the name of a column of X
             The classes; the rows' sites, or else their periods, from which it is learnt how the prevalence
             and the evidence move; survey weights. A Series pairs with the rows of a frame by its index.
+        cluster : array of shape (n,), or the name of a column of X
+            The prompt, patient or village of each row, where several share one.
         positive : class, optional
             The class that a single score speaks for and that two-class costs act on.
         features : table, or names of columns of X, optional
@@ -98,6 +102,7 @@ class Model(ABC):
             That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
         """
         roles = {"groups": groups, "time": time, "weights": weights, "features": features}
+        roles["cluster"] = None if cluster is False else cluster
         options = {"positive": positive, "confirm": confirm, "encoding": encoding}
         sample = Sample.read(X, y, sees=self.sees, text=self._text_columns(X), **options, **roles)
         if sample.watched and self.sees == "features":
@@ -148,7 +153,9 @@ class Model(ABC):
         drift: float | None = None,
         labels: Any = None,
         audit: str | None = None,
+        chance: Any = None,
         weights: Any = None,
+        cluster: Any = None,
         features: Any = None,
         by: Any = None,
         time: Any = None,
@@ -177,7 +184,11 @@ class Model(ABC):
             Audited rows' classes (blank elsewhere); survey weights; each row's stratum. A Series pairs
             with the rows of a frame by its index.
         audit : {"random", "score", "class"}, optional
-            How the audited rows were picked. Picking by score is corrected for whenever it is plain.
+            How the audited rows were picked. Only "class" changes the answer: any picking by score is sound.
+        chance : array of shape (n,), or the name of a column of X
+            Each audited row's chance of being picked, if that depended on more than its score.
+        cluster : array of shape (n,), the name of a column of X, or False
+            Each row's prompt, patient or village. By default `fit`'s column, or any ID that repeats.
         features : table, optional
             The further columns, if `fit` got them as a table of their own.
         time : array of shape (n,), or the name of a column of X
@@ -196,13 +207,14 @@ class Model(ABC):
         """
         n, rng = draws_for(draws, method), generator(seed)
         given = {"labels": labels, "weights": weights, "features": features, "by": by, "time": time}
+        given |= {"chance": chance, "cluster": cluster}
         options = read_options(self, method, drift, audit, ordered, population, given, sampler)
         if X is not None:
             if prevalence is not None:
                 raise InputError(
                     "Rows and prevalence= were both given; give one. A belief belongs in bs.Prior."
                 )
-            reader = self._reader(X, given, encoding)
+            reader = self._reader(X, given, encoding, method)
             adapt = partial(self._adapt, method=method, n=n, rng=rng, confirm=confirm)
             return (
                 adapt(reader, options)
@@ -233,7 +245,9 @@ class Model(ABC):
             problem, routes.from_source(problem, n, rng, known), "prior" if known is None else "known"
         )
 
-    def _reader(self, X: Any, given: dict[str, Any], encoding: str | None = None) -> Reader:
+    def _reader(
+        self, X: Any, given: dict[str, Any], encoding: str | None = None, method: str = "moments"
+    ) -> Reader:
         fit = self._fitted
         watched = fit.probe.components.features if fit.probe.components else None
         separate = watched is not None and is_attached(watched.names[0])
@@ -244,12 +258,20 @@ class Model(ABC):
         if fit.source.calendar is None and given.get("time") is not None:
             raise InputError("time= places the target among the source's periods; give it to fit too.")
         dated = fit.source.time_columns
-        table, columns = attach(X, [*self._text_columns(X), *dated], encoding=encoding, **given)
+        seek, given = given.get("cluster") is None and method == "moments", dict(given)
+        given["cluster"] = None if given.get("cluster") is False else given.get("cluster")
+        clustered = [fit.source.cluster] if fit.source.cluster else []
+        table, columns = attach(X, [*self._text_columns(X), *dated, *clustered], encoding=encoding, **given)
         if dated and table.named and "time" not in columns and has_columns(table, dated):
             columns["time"] = find_column(table, dated[0])
         check_encoding(encoding, table)
         columns.pop("features", None)
-        return Reader(table, fit.evidence, fit.source.classes, watched, **columns).in_units()
+        reader = Reader(table, fit.evidence, fit.source.classes, watched, **columns)
+        if seek and clustered and table.named and has_columns(table, clustered):
+            reader = replace(reader, cluster=find_column(table, clustered[0]))
+        elif seek and (found := repeated_id(table, [*reader.columns, reader.time])) is not None:
+            reader = replace(reader, cluster=found, guessed=True)
+        return reader.in_units()
 
     def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
         fit = self._fitted
@@ -296,7 +318,9 @@ class Model(ABC):
                 draws = self._joint(problem, inputs, n, rng)
             else:
                 draws = routes.from_em(problem, fit.evidence, fit.evidence.scores(inputs), weights, n, rng)
-        return self._posterior(problem, draws, method, self._with_target(reader))
+        notes = (cluster_note(reader.cluster),) * reader.guessed
+        notes = tuple(note for note in notes if repr(note) not in map(repr, fit.checks))
+        return self._posterior(problem, draws, method, self._with_target(reader), notes)
 
     def _joint(self, problem: Problem, inputs: np.ndarray, n: int, rng: np.random.Generator) -> Draws:
         """NUTS on the mixture, for models that list "joint"."""
@@ -339,7 +363,11 @@ class Model(ABC):
 
     def _with_target(self, reader: Reader) -> Inputs:
         paths = self._inputs.paths + reader.table.paths
-        return replace(self._inputs, target=reader.table.kept(), weights=reader.weights, paths=paths)
+        labels = reader.table.frame([reader.labels])[reader.labels] if is_attached(reader.labels) else None
+        labels = labels if labels is None or reader.table.indexed else labels.to_numpy()
+        return replace(
+            self._inputs, target=reader.table.kept(), weights=reader.weights, paths=paths, labels=labels
+        )
 
     def pymc_model(
         self,
@@ -349,7 +377,9 @@ class Model(ABC):
         drift: float | None = None,
         labels: Any = None,
         audit: str | None = None,
+        chance: Any = None,
         weights: Any = None,
+        cluster: Any = None,
         features: Any = None,
         by: Any = None,
         time: Any = None,
@@ -366,10 +396,11 @@ class Model(ABC):
         if method == "em":
             raise InputError("method='em' has no PyMC model; use 'moments' or 'joint'.")
         given = {"labels": labels, "weights": weights, "features": features, "by": by, "time": time}
+        given |= {"chance": chance, "cluster": cluster}
         options, fit = read_options(self, method, drift, audit, ordered, population, given), self._fitted
         if X is None and (method != "moments" or any(value is not None for value in given.values())):
             raise InputError("This PyMC model needs the target's rows; give them.")
-        reader = None if X is None else self._reader(X, given, encoding)
+        reader = None if X is None else self._reader(X, given, encoding, method)
         check_encoding(encoding, reader.table if reader else None)
         if reader is not None and reader.time is not None:
             options = replace(options, now=only_period(fit.source, reader))

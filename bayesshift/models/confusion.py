@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesshift.checks.check import Check
-from bayesshift.checks.results import new_results, stratum_range
+from bayesshift.checks.results import new_results, refuse_sampled_by_result, stratum_range
 from bayesshift.errors import InputError
 from bayesshift.evidence.confusion import fit_results
 from bayesshift.evidence.fit import Fit
 from bayesshift.evidence.rates import stated_rates
 from bayesshift.evidence.results import ResultEvidence
-from bayesshift.evidence.sample import Sample
+from bayesshift.evidence.sample import Sample, read_confirmed
 from bayesshift.io.names import match_labels
 from bayesshift.models.base import Model
 from bayesshift.problem.prepare import Options
@@ -69,6 +69,12 @@ class ConfusionModel(Model):
         evidence = self._fitted.evidence
         assert isinstance(evidence, ResultEvidence)
         return evidence
+
+    def _prepare(self, reader: Reader, options: Options, confirm: Any = ()) -> Problem:
+        problem, names = super()._prepare(reader, options, confirm), self._evidence.names
+        if not (self.fit_.confirmed or read_confirmed(confirm, self._evidence.columns(reader.table))):
+            refuse_sampled_by_result(problem, self._evidence.rates, names)
+        return problem
 
     def _text_columns(self, data: Any) -> list:
         names = self.fit_.evidence.names if hasattr(self, "fit_") else ()  # type: ignore[attr-defined]

@@ -24,7 +24,7 @@ COMPLETE = 0.95  # of a period's rows, once labelled, stand for it whichever the
 
 def selection_weights(model: Model, source: Table, target: Table, weights: Any, by: Any) -> np.ndarray | None:
     """Weights that undo the picking of labelled rows by their score; None if they look random."""
-    reader = model._reader(target, {"weights": weights, "by": by})
+    reader = model._reader(target, {"weights": weights, "by": by, "cluster": False})
     rows = Batch.join([reader.first_pass()[0], _own_rows(model, reader, source)])
     rows = replace(rows, stratum=group_codes(rows.stratum))
     selection = Selection.find(rows)
@@ -68,9 +68,15 @@ def adapt_within(
         raise InputError(
             "The labelled rows are the target's own, so nothing can have drifted; leave out drift=."
         )
-    reader = model._reader(target, given)
+    reader, label = model._reader(target, given), rest.get("label")
+    label = None if label is None else find_column(source, label)
     audit = "class" if is_separate(audit, method, rest["drift"]) else audit
-    options = replace(options, audit=audit, own_rows=_own_rows(model, reader, source))
+    options = replace(
+        options,
+        audit=audit,
+        own_rows=_own_rows(model, reader, source, label),
+        label=label or model.fit_.source.label,
+    )
     return model._adapt(reader, options, method, n, rng)
 
 
@@ -99,6 +105,7 @@ def adapt_over_time(
 ) -> Posterior:
     """Every period of one table. Labels in those not yet `counted` are audits only if the user says so."""
     given, method = {"weights": weights, "by": rest["by"], "time": time, "labels": label}, rest["method"]
+    given |= {role: rest[role] for role in ROLES}
     n, rng = draws_for(rest["draws"], method), generator(rest["seed"])
     checked = given | {"labels": label if audit else None}
     options = read_options(
@@ -120,7 +127,10 @@ def adapt_over_time(
     )
 
 
-def _own_rows(model: Model, reader: Reader, source: Table) -> Batch:
-    own, known, rows = replace(reader, table=source), model.fit_.source, model._inputs.rows
+def _own_rows(model: Model, reader: Reader, source: Table, label: Any = None) -> Batch:
+    """The labelled rows, scored out of sample; or as any others, if the model has not seen their `label`."""
+    own, known, rows = replace(reader, table=source, labels=label), model.fit_.source, model._inputs.rows
     batch = own.read(source.frame(own.columns), None)[0]
+    if label is not None:
+        return batch
     return replace(batch if rows is None else batch[rows], log_ratio=known.log_ratio, label=known.labels.y)

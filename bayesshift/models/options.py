@@ -40,6 +40,8 @@ def read_options(
         raise InputError(f"audit={audit!r} is unknown; choose from {list(MODES)}.")
     if audit is not None and given.get("labels") is None:
         raise InputError("audit= says how the audited rows were picked; give their classes as labels=.")
+    if given.get("chance") is not None and (given.get("labels") is None or audit == "class"):
+        raise InputError("chance= is that of picking each audited row; give labels=, and no audit='class'.")
     if given.get("by") is None and (ordered is not False or population is not None):
         raise InputError("ordered= and population= describe strata; name those with by=.")
     if method != "moments":
@@ -47,6 +49,7 @@ def read_options(
             "drift": drift or None,
             "labels": given.get("labels"),
             "by": given.get("by"),
+            "cluster": None if given.get("cluster") is False else given.get("cluster"),
             "features": given.get("features"),
             "sampler": sampler if method == "em" else None,
         }

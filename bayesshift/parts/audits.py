@@ -13,7 +13,6 @@ from bayesshift.parts import counts, log_ratios
 from bayesshift.parts.held import Held
 from bayesshift.sampling.backend import pm, pt
 
-FIT_SPREAD = 1.3  # the log deviation of the number of labels that the form is worth in a band
 STEPS = 2.0, 1.2, 0.7, 0.4  # the longest of each of Newton's steps to the intercept
 SPREAD = 0.6, 0.7  # the median, and the log deviation, of how far a stratum's log shares lie from the whole's
 DF = 4
@@ -23,12 +22,13 @@ def observe(data: Held, prevalence: Any) -> None:
     """Cells are (T, B, K): audited strata or the whole target, bands of the score, and classes."""
     share = _strata(data, prevalence) if "audit_contrast" in data else prevalence[None]
     slope = pm.LogNormal("audit_slope", 0, data["slope_doubt"])
-    worth = pm.LogNormal("audit_fit", pt.log(data["typical_fit"]), FIT_SPREAD)
+    # The labels that the form is worth in a band.
+    worth = pm.LogNormal("audit_fit", pt.log(data["fit_prior"][0]), data["fit_prior"][1])
     intercept = _intercept(slope * data["band_log_ratio"], data["band_share"], share)
     form = _softmax(
         slope * data["audited_log_ratio"] + pm.Deterministic("audit_intercept", intercept)[:, None]
     )
-    alpha = worth * form + data["band_share"][..., None] / 2  # half a row, for errors that nothing foretold
+    alpha = worth * form + data["unforetold"][..., None]
     counts.dirichlet_multinomial("audited_classes", alpha, data["audited_counts"])
 
 

@@ -14,12 +14,13 @@ class Held(dict):
     """Makes each array a ``pm.Data`` of fixed shape in the model in context, when it is first used."""
 
     def __init__(self, data: Mapping[str, Any]) -> None:
-        self.data = data
+        self.data, self.model = data, pm.modelcontext(None)
 
     def __contains__(self, name: object) -> bool:
         return name in self.data
 
     def __missing__(self, name: str) -> Any:
+        assert pm.modelcontext(None) is self.model, f"{name} is first used after its model was built"
         value = np.asarray(self.data[name], float)
         self[name] = pt.specify_shape(pm.Data(name, value), fixed_shape(name, value))
         return self[name]

@@ -13,9 +13,9 @@ DIMS = {"class": "source_doubt", "result": "target_results", "audited_stratum": 
 
 def build(arrays: Mapping[str, Any], coords: Mapping[str, Any] | None = None) -> Any:
     """Which of the `arrays` are present decides which parts the model has."""
-    data = Held(arrays)
     sizes = {dim: len(arrays[name]) for dim, name in DIMS.items() if name in arrays}
     with open_model({dim: (coords or {}).get(dim, range(size)) for dim, size in sizes.items()}) as model:
+        data = Held(arrays)
         if "source_counts" in data:
             source = pm.Dirichlet("source_prevalence", data["source_prior"], dims="class")
             counts.multinomial("source_classes", source, data["source_counts"])

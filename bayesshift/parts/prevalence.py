@@ -18,14 +18,12 @@ def anywhere(data: Held, near: tuple[Any, Any] | None = None) -> Any:
 
     `near` tells the sampler where the data put the second of two shares, and how firmly.
     """
-    alpha, own = data["target_prior"], "target_table" in data
+    alpha, own = data["target_prior"], proportions.table_of(data, "target")
     if alpha.type.shape[0] == 1 and near is None and not own:
         return pm.Dirichlet("target_prevalence", alpha[0], dims="class")
 
     def logp(share: Any, alpha: Any, *_: Any) -> Any:
-        if own:
-            return proportions.tabulated(share[1], data["target_table"], data["target_support"])
-        return _log_dirichlet(share, alpha)
+        return proportions.tabulated(share[1], *own) if own else _log_dirichlet(share, alpha)
 
     return _prevalence(
         alpha,

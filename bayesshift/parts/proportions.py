@@ -16,9 +16,11 @@ def rate(data: Held, name: str) -> Any:
     if f"{name}_range" not in data:
         return pm.Beta(name, right, wrong)
 
+    own = table_of(data, name)
+
     def logp(value: Any, low: Any, high: Any) -> Any:
-        if f"{name}_table" in data:
-            return tabulated(value, data[f"{name}_table"], data[f"{name}_support"])
+        if own:
+            return tabulated(value, *own)
         return (right - 1) * pt.log(value) + (wrong - 1) * pt.log1p(-value)
 
     return pm.CustomDist(
@@ -29,6 +31,11 @@ def rate(data: Held, name: str) -> Any:
         support_point=lambda rv, size, low, high: (low + high) / 2,
         default_transform=pm.distributions.transforms.Interval(bounds_fn=lambda *inputs: inputs[-2:]),
     )
+
+
+def table_of(data: Held, name: str) -> tuple:
+    """The arguments of `tabulated`, if there are any. A `logp` runs too late to add data to the model."""
+    return (data[f"{name}_table"], data[f"{name}_support"]) if f"{name}_table" in data else ()
 
 
 def tabulated(value: Any, table: Any, support: Any) -> Any:

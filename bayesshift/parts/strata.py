@@ -11,7 +11,7 @@ from bayesshift.parts.held import Held
 from bayesshift.sampling.backend import pm, pt
 
 SPREAD = 0.4  # of the half-normal prior on the strata's deviation, over the most possible, √(π (1 − π))
-UNLIKE = 0.15  # the chance that a stratum is unlike the rest, and must not be dragged to them
+UNLIKE = 0.2  # the chance that a stratum is unlike the rest, and may have any prevalence
 
 
 def observe(data: Held) -> None:
@@ -21,14 +21,9 @@ def observe(data: Held) -> None:
     if "stratum_basis" in data:
         odds += data["stratum_basis"] @ pm.StudentT("stratum_trend", nu=3, sigma=data["trend_scale"])
     level = pm.Deterministic("stratum_expected", pt.sigmoid(odds))
-    variance = (spread**2 + 1e-9) * data["spread_unit"]
-    worth = pm.Deterministic("stratum_worth", 1 / pt.stack([variance + data["unlike_variance"], variance]))
-    sides = pt.stack([1 - level, level], -1)
+    worth = pm.Deterministic("stratum_worth", 1 / ((spread**2 + 1e-9) * data["spread_unit"]))
+    alike = worth[:, None] * pt.stack([1 - level, level], -1)
     unlike = counts.either_dirichlet_multinomial(
-        "stratum_evidence",
-        UNLIKE,
-        worth[0, :, None] * sides,
-        worth[1, :, None] * sides,
-        data["stratum_counts"],
+        "stratum_evidence", UNLIKE, data["unlike_prior"], alike, data["stratum_counts"]
     )
     pm.Deterministic("stratum_unlike", unlike)

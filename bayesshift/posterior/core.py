@@ -15,6 +15,7 @@ from bayesshift.decisions import planning, shares
 from bayesshift.decisions.intervals import CI_PROB, band, check_interval, interval
 from bayesshift.decisions.odds import Odds
 from bayesshift.decisions.performance import METRICS, performance
+from bayesshift.decisions.picking import pick_for
 from bayesshift.decisions.predictions import decisions, open_rows, predict, write_rows
 from bayesshift.decisions.rates import Rates, class_rates
 from bayesshift.decisions.risk import comparison, risk
@@ -141,6 +142,33 @@ class Posterior:
         gap = draws[:, first] - draws[:, second]
         return self._by_class(band(gap, ci_prob, ci_kind).assign(chance_positive=(gap > 0).mean(0)))
 
+    def mean_grade(
+        self,
+        grades: Any = None,
+        *,
+        difference: Any = None,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        batch: bool = False,
+    ) -> pd.DataFrame:
+        """The mean of classes that are numbers, or that `grades` gives a number each; with its interval.
+
+        With strata there is a row for each and one for the total, or one for the `difference` of two.
+        """
+        values = shares.read_grades(grades, self.classes)
+        each, total = (self._shares(batch=batch, total=total).values @ values for total in (False, True))
+        if difference is not None:
+            first, second = shares.find_strata(self.problem, shares.read_pair(difference, "difference"))
+            gap = each[:, [first]] - each[:, [second]]
+            return (
+                band(gap, ci_prob, ci_kind).assign(chance_positive=(gap > 0).mean()).set_axis(["difference"])
+            )
+        if self.strata is None:
+            return band(total[:, None], ci_prob, ci_kind).set_axis(["total"])
+        return band(np.column_stack([each, total]), ci_prob, ci_kind).set_axis(
+            [*self.strata.tolist(), "total"]
+        )
+
     def chance_above(
         self, prevalence: float, *, positive: Any = None, batch: bool = False
     ) -> float | pd.Series:
@@ -171,11 +199,64 @@ class Posterior:
 
         Source labels come in the source's proportions; audits are random rows of the target.
         """
-        more = source_labels, target_rows, audits
-        planning.check_plan(self.problem, *more)
-        width = np.diff(interval(self.draws.prevalence, ci_prob))[:, 0]
-        ratio = planning.width_ratio(self._design, self.problem.source.labels.share, ci_prob, *more)
-        return self._by_class(pd.DataFrame({"width": width, "forecast": width * ratio}))
+        planning.check_plan(self.problem, source_labels, target_rows, audits)
+        width, share = (
+            np.diff(interval(self.draws.prevalence, ci_prob))[:, 0],
+            self.problem.source.labels.share,
+        )
+        then = width * planning.width_ratio(self._design, share, ci_prob, source_labels, target_rows)
+        if audits:
+            each = [planning.width_after(self, k, ci_prob, False, False)(audits) for k in range(len(width))]
+            then *= np.minimum(each / (width + 1e-300), 1)
+        return self._by_class(pd.DataFrame({"width": width, "forecast": then}))
+
+    def audits_needed(
+        self,
+        width: float,
+        *,
+        audit: str = "score",
+        positive: Any = None,
+        batch: bool = False,
+        ci_prob: float = CI_PROB,
+    ) -> int:
+        """How many more rows to label for an interval of about this width; with strata, the total's.
+
+        They are picked by `pick_audits`, or with ``audit="random"`` at random. With no positive class, it
+        is the number that every class needs.
+        """
+        shares.need_rows(self.problem)
+        if not (isinstance(width, float | np.floating) and 0 < width < 1):
+            raise InputError(f"width={width!r} must lie between 0 and 1; write ±5 points as 0.1.")
+        if audit not in ("score", "random"):
+            raise InputError(f"audit={audit!r} is unknown here; choose 'score' or 'random'.")
+        summary, k = self.problem.summary, self._class_index(positive)
+        assert summary is not None
+        now = np.diff(interval(self.latest._shares(batch=batch, total=True).values, ci_prob))[:, 0]
+        wide = [j for j in np.flatnonzero(now > width).tolist() if k in (None, j)]
+        after = (planning.width_after(self, j, ci_prob, audit == "score", batch) for j in wide)
+        return max(
+            (planning.audits_needed(own, width, summary.rows - summary.audits) for own in after), default=0
+        )
+
+    def pick_audits(
+        self,
+        X: Any,
+        n: int,
+        *,
+        goal: Any = "total",
+        labels: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+        seed: int = 0,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        """The n rows of X to label next, with each one's `chance` of having been picked.
+
+        `goal` is "total", "strata" for each of those, or two strata for their difference; if those share
+        clusters, the same ones are picked in both. Rows that have `labels` are never picked. That, `by` and
+        `cluster` are by default as `adapt` had them.
+        """
+        return pick_for(self, X, n, goal, seed, encoding, labels=labels, by=by, cluster=cluster)
 
     def predict_proba(self, X: Any, *, by: Any = None, encoding: str | None = None) -> np.ndarray:
         """Each row's corrected probabilities (n, K), averaged over the posterior.

@@ -30,6 +30,7 @@ class Inputs:
     weights: Hashable = None  # the target's column of them
     paths: tuple[Path, ...] = ()
     loaded: bool = False
+    labels: Any = None  # the target's, if they were given as values and not as a column
 
     @classmethod
     def of(cls, table: Table, frame: pd.DataFrame, rows: np.ndarray | None) -> "Inputs":

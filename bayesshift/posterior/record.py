@@ -1,6 +1,6 @@
 """The track record: how an estimate and its advice would have fared on groups whose labels are known."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayesshift.problem.prior import Prior
 from bayesshift.problem.probe import Probe
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.source import Source
-from bayesshift.problem.target import Batch, Reader
+from bayesshift.problem.target import Batch, ScoredReader
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -44,16 +44,6 @@ def _costs(
     own = np.broadcast_to(table, (len(y), *table.shape[-2:]))[np.arange(len(y)), y]
     costs = {name: own[np.arange(len(y)), best_action(values, table)] for name, values in p.items()}
     return {f"cost_{name}": float(np.average(cost, weights=weights)) for name, cost in costs.items()}
-
-
-@dataclass(frozen=True)
-class ScoredReader(Reader):
-    """A target that is scored already."""
-
-    batch: Batch = field(kw_only=True)
-
-    def first_pass(self) -> tuple[Batch, bool]:
-        return self.batch, True
 
 
 def track_record(
@@ -81,16 +71,8 @@ def track_record(
         before = labels.take(np.flatnonzero(past))
         calibration = Calibration.fit(scores[past], before, logarithmic=True)
         then = Source(before, calibration.log_ratio(scores[past]), k, calendar=calendar)
-        log_ratio, weights, n = calibration.log_ratio(scores[own]), labels.weights[own], own.sum()
-        batch = Batch(
-            log_ratio,
-            np.empty((n, 0)),
-            weights,
-            weights**2,
-            np.ones(n),
-            np.zeros(n, int),
-            *np.full((2, n), -1),
-        )
+        log_ratio, weights = calibration.log_ratio(scores[own]), labels.weights[own]
+        batch = Batch.of(log_ratio, weights)
         reader = ScoredReader(open_table([]), evidence, labels.classes, batch=batch)
         options = Options(Prior(), now=None if times is None else times[group])
         posed = prepare(then, Probe.fit(before, then.log_ratio, None, None), reader, options)

@@ -53,6 +53,11 @@ def build_tree(problem: Problem, evidence: Evidence, draws: Draws, attrs: dict[s
         group, name = split_name(key)
         if name[0] != "_":
             groups.setdefault(group, {})[name] = variable
+    for name, term in groups.get("log_prior", {}).items():
+        if not np.ptp(
+            term.values
+        ):  # a flat prior has no influence, but ArviZ cannot weigh draws that all tie
+            groups["log_prior"][name] = Variable(term.values + 1e-9 * rng.random(term.values.shape))
     posterior |= evidence.parameters(draws)
     prior |= evidence.prior_parameters(draws)
     if "log_prior" in groups or draws.sample_stats:  # these draws are of a PyMC model

@@ -1,14 +1,16 @@
 """A target with some labelled rows, counted by stratum and by band of the score."""
 
 import numpy as np
+import pandas as pd
 
 from bayesshift.formulas.correction import reweight
 from bayesshift.io.records import record
-from bayesshift.problem.clusters import design_effect, totals
+from bayesshift.problem.clusters import centred, covariance, design_effect, totals
 from bayesshift.problem.source import kish
 from bayesshift.problem.target import Batch
 
 BANDS, STRATUM_BANDS = 8, 4
+MOST_RESULTS = 24  # evidence with no more outcomes has a band for each
 KEPT_ROWS = 4_000  # of those with no label
 
 
@@ -29,6 +31,7 @@ class Audits:
     row_label: np.ndarray  # (m,): or -1
     row_cell: np.ndarray  # (m,): t · B + b; in a stratum with no labels, T · B + its position
     row_mass: np.ndarray  # (m,)
+    between: np.ndarray | None = None  # (2, K, T, T): if strata share clusters, of populations and of batches
 
     @classmethod
     def of(cls, rows: Batch, pilot: np.ndarray) -> "Audits":
@@ -48,7 +51,7 @@ class Audits:
         # A band's labelled rows stand for it, by their chances of being picked if those are known.
         truth, stands = np.eye(k)[rows.label], _over_chance(rows, cell) * mass * labelled
         counts = by_cell(truth, stands)
-        counts *= (kish(stands, cell, n)[:n].reshape(shape) / (counts.sum(2) + 1e-300))[..., None]
+        counts *= (kish(stands, cell, n + count)[:n].reshape(shape) / (counts.sum(2) + 1e-300))[..., None]
         means = [by_cell(p, weights) for weights in (mass, stands, mass * ~labelled)]
         means = [own + 1e-9 * means[0] + 1e-30 * pilot for own in means]
         log_ratio = np.log([own / own.sum(2, keepdims=True) / pilot + 1e-4 for own in means])
@@ -83,6 +86,7 @@ class Audits:
             row_label=rows.label[kept],
             row_cell=cell[kept],
             row_mass=kept_mass,
+            between=_between(rows, place, p, mass, stands),
         )
 
     @classmethod
@@ -101,6 +105,16 @@ class Audits:
         """(T, B)."""
         return self.known.sum(2) + self.rest
 
+    @property
+    def unforetold(self) -> np.ndarray:
+        """(T, B): each class's part of one imagined row a stratum, for errors that nothing foretold."""
+        return self.mass / self.counts.shape[2]
+
+    @property
+    def are_results(self) -> bool:
+        """Whether each band is one outcome of the evidence."""
+        return bool(np.ptp(self.log_ratio, axis=0).max() < 1e-6)
+
     def rough(self) -> np.ndarray:
         """Shares (T, K) from each band's labels, or where those are few from its scores."""
         overall = self.counts.sum(1, keepdims=True) + 0.5
@@ -117,6 +131,9 @@ def score_bands(p: np.ndarray, weight: np.ndarray, count: int) -> tuple[np.ndarr
     """Each row's band, and their number. They are narrowest where the class is most in doubt."""
     k, appeal = p.shape[1], weight * (1 + doubt(p) / (np.average(doubt(p), weights=weight) + 1e-300))
 
+    if (outcomes := pd.factorize((p @ np.sqrt(np.arange(k))).round(12), sort=True))[0].max() < MOST_RESULTS:
+        return outcomes[0], max(len(outcomes[1]), count)
+
     def cut(key: np.ndarray, appeal: np.ndarray, count: int) -> np.ndarray:
         levels, level = np.unique(key.round(12), return_inverse=True)
         if len(levels) <= count:
@@ -131,6 +148,32 @@ def score_bands(p: np.ndarray, weight: np.ndarray, count: int) -> tuple[np.ndarr
     for own in (band == j for j in range(k * (each > 1))):
         within[own] = cut(p[own].max(1), appeal[own], each)
     return band * each + within, k * each
+
+
+def _between(
+    rows: Batch, place: np.ndarray, p: np.ndarray, mass: np.ndarray, stands: np.ndarray
+) -> np.ndarray | None:
+    """The covariances of the strata's errors, as a survey's regression estimator would have them."""
+    own = place[rows.stratum] >= 0
+    if rows.cluster is None:
+        return None
+    rows, stratum, p, mass, stands = rows[own], place[rows.stratum[own]], p[own], mass[own], stands[own]
+    stands = stands / np.bincount(stratum, stands)[stratum]
+    miss, fitted = centred(np.eye(p.shape[1])[rows.label], stands, stratum), centred(p, stands, stratum)
+    slope = totals(stands[:, None] * miss * fitted, stratum) / (
+        totals(stands[:, None] * fitted**2, stratum) + 1e-9
+    )
+    slope = np.clip(slope, 0, 1.5)[stratum]
+    miss = (miss - slope * fitted) * stands[:, None]
+    both = [
+        covariance(miss + slope * centred(p, mass, stratum) * mass[:, None], rows.cluster, stratum),
+        covariance(
+            miss * (1 - np.bincount(stratum, mass * (stands > 0)))[stratum, None] ** 0.5,
+            rows.cluster,
+            stratum,
+        ),
+    ]
+    return None if both[0] is None else np.array(both)
 
 
 def _over_chance(rows: Batch, cell: np.ndarray) -> np.ndarray:

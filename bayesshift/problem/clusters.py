@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
+MOST_PAIRED = 200  # strata; between more, shared clusters are left out of account
+
 
 def design_effect(
     values: np.ndarray,
@@ -36,6 +38,48 @@ def design_effect(
     pooled = (1 + together / (square @ each)) * len(home) / df
     correlation = np.clip((pooled - 1) * square.sum() / pairs.sum(), 0, 1)
     return (1 + correlation * crowding) * (stdtrit(max(df, 3), 0.975) / ndtri(0.975)) ** 2
+
+
+def covariance(errors: np.ndarray, cluster: np.ndarray | None, stratum: np.ndarray) -> np.ndarray | None:
+    """Between strata (F, T, T), of the sums of the rows' `errors` (n, F); None if they share no cluster."""
+    if cluster is None or not 1 < (count := stratum.max() + 1) <= MOST_PAIRED:
+        return None
+    code = pd.factorize(cluster)[0]
+    if len(np.unique(code * count + stratum)) == code.max() + 1:
+        return None
+    sums = (csr_array((own, (code, stratum))) for own in errors.T)
+    return np.array([(own.T @ own).toarray() for own in sums])
+
+
+def shared_part(between: np.ndarray | None) -> np.ndarray | None:
+    """The part (T, F) of each stratum's sampling variance that it has in common with every other."""
+    if between is None:
+        return None
+    sd = np.sqrt(between.diagonal(axis1=1, axis2=2)) + 1e-150
+    return np.clip((between / sd[:, None] / sd[..., None]).min(2), 0, 0.9).T
+
+
+def correlated(draws: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Shares (S, T, K) with the same margins, reordered to have these sampling covariances (K, T, T) too."""
+    result, k = draws.copy(), draws.shape[2]
+    for j in range(int(k == 2), k):
+        own, sd = draws[..., j], draws[..., j].std(0) + 1e-150
+        scores = ndtri((own.argsort(0).argsort(0) + 0.5) / len(own))
+        # A posterior that is surer than its own sample would make it has that much less to share.
+        scale = 1 / np.maximum(sd, np.sqrt(between[j].diagonal()))
+        now = np.corrcoef(scores.T)
+        wanted = np.clip(now + between[j] * np.outer(scale, scale), -0.95, 0.95)
+        np.fill_diagonal(wanted, 1)
+        scores = scores @ _power(now, -0.5) @ _power(wanted, 0.5)
+        result[..., j] = np.take_along_axis(np.sort(own, 0), scores.argsort(0).argsort(0), 0)
+    if k == 2:
+        result[..., 0] = 1 - result[..., 1]
+    return result / result.sum(2, keepdims=True)
+
+
+def _power(matrix: np.ndarray, power: float) -> np.ndarray:
+    values, axes = np.linalg.eigh(matrix)
+    return axes * np.maximum(values, 0.02) ** power @ axes.T
 
 
 def centred(values: np.ndarray, weight: np.ndarray, stratum: np.ndarray) -> np.ndarray:

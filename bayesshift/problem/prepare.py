@@ -12,7 +12,7 @@ from bayesshift.evidence.features import is_attached
 from bayesshift.io.names import listing
 from bayesshift.problem.audits import Audits
 from bayesshift.problem.belief import Belief
-from bayesshift.problem.clusters import design_effect
+from bayesshift.problem.clusters import centred, covariance, design_effect, shared_part, totals
 from bayesshift.problem.drift import Drift, GroupMoments
 from bayesshift.problem.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence, tempered
 from bayesshift.problem.prior import Prior
@@ -37,6 +37,7 @@ class Options:
     ordered: bool | Sequence[Any] = False
     population: Any = None
     own_rows: Batch | None = None  # the source's rows, where they are also the target's audits
+    label: Any = None  # the column of their classes
     confront: Callable[[Batch], None] | None = None  # refuses evidence that a sample of the rows belies
     sampler: str | None = None
     now: float | None = None  # the target's time, in the source's periods
@@ -104,6 +105,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         n_audits,
         options.audit,
         bool(selection),
+        _named_columns(reader, options.label or reader.labels),
     )
     problem = _problem(source, classes, options, drift)
     problem = replace(problem, target=whole, summary=summary, shift=shift, audits=audits)
@@ -133,6 +135,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         TargetMoments.unaudited(sums.mean("h"), sums.size / tally.effect[:-1], problem.n_classes),
         options.allowance(own, groups, bool(n_audits), len(sums.names)),
         weight=sums.weight / sums.weight.sum(),
+        shared=_shared(tally, classes),
     )
     return replace(problem, strata=strata)
 
@@ -174,6 +177,26 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
     return Tally(
         statistic, pilot, rows, sample, (unaudited if about is others else sums).aligned(names), effect
     )
+
+
+def _named_columns(reader: Reader, labels: Any) -> tuple[tuple[str, str], ...]:
+    roles = {"labels": labels, "by": reader.by, "weights": reader.weights, "cluster": reader.cluster}
+    return tuple(
+        (role, name) for role, name in roles.items() if isinstance(name, str) and not is_attached(name)
+    )
+
+
+def _shared(tally: Tally, classes: ClassMoments) -> np.ndarray | None:
+    rows = tally.rows
+    if rows.cluster is None or rows.stratum.max() + 1 < len(tally.sums.names):
+        return None
+    errors = centred(_projected(classes, tally.statistic(rows.log_ratio)), rows.weight, rows.stratum)
+    # A row that stands for several has the variance of that many, and the covariance of that many pairs.
+    between = covariance(errors * rows.weight[:, None], rows.cluster, rows.stratum)
+    if between is not None:
+        spare = totals(errors**2 * (rows.weight**2 - rows.square)[:, None], rows.stratum)
+        between -= spare.T[..., None] * np.eye(len(spare))
+    return shared_part(between)
 
 
 def _audited(

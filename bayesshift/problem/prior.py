@@ -47,6 +47,8 @@ class Prior:
         for name in ("source_prevalence", "target_prevalence"):
             if is_distribution(given := getattr(self, name)):
                 object.__setattr__(self, name, Belief.of(given, name))
+            elif isinstance(given, dict) and [*given] == [f.name for f in fields(Belief)]:  # as a file has it
+                object.__setattr__(self, name, Belief(**given))
 
     def __repr__(self) -> str:
         given = ((f.name, getattr(self, f.name)) for f in fields(self))

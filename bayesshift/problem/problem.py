@@ -33,6 +33,9 @@ class Summary:
     audits: int
     audit: str | None  # how the user says they were picked
     selected: bool  # whether their scores plainly differ from the other rows'
+    columns: tuple[
+        tuple[str, str], ...
+    ] = ()  # each role, such as labels or by, that had a column; and its name
 
 
 @record
@@ -50,6 +53,7 @@ class Strata:
     weight: np.ndarray | None = field(
         default=None, kw_only=True
     )  # (T,): each one's share of the rows' weights
+    shared: np.ndarray | None = field(default=None, kw_only=True)  # (T, K): of its noise, by shared clusters
     counted: np.ndarray | None = None  # (T,): whether a period's prevalence is that of its labels
 
 

@@ -1,5 +1,6 @@
 """The labelled rows, and what a fitted model keeps of them."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from bayesshift.formulas.correction import reweight
 from bayesshift.io.records import record
 from bayesshift.problem.calendar import Calendar
+from bayesshift.problem.clusters import design_effect
 
 FOLDS = 5
 
@@ -47,6 +49,7 @@ class Labels:
     size: np.ndarray  # (K,): effective rows behind each class's distribution; inf where it is known
     groups: np.ndarray | None = None  # (n,): 0 .. G-1
     units: np.ndarray | None = None  # (n,): 0 .. U-1, shared by copies of one row; None if there are none
+    clusters: np.ndarray | None = None  # (n,): 0 .. C-1
 
     @classmethod
     def of(
@@ -102,19 +105,34 @@ class Labels:
         return np.array(means), np.array(covariances)
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return Labels.of(
-            self.classes, self.y[rows], self.weights[rows], None if self.groups is None else self.groups[rows]
-        )
+        groups, clusters = (None if codes is None else codes[rows] for codes in (self.groups, self.clusters))
+        return replace(Labels.of(self.classes, self.y[rows], self.weights[rows], groups), clusters=clusters)
+
+    def clustered(self, values: np.ndarray) -> "Labels":
+        """With as many rows as the clusters are worth: for the classes' shares and means of `values`."""
+        if self.clusters is None:
+            return self
+        plain, whole = Labels.of(self.classes, self.y, self.weights), np.zeros(len(self.y), int)
+        rows = plain.weights, plain.weights**2, self.clusters
+        gaps = values - self.moments(values)[0][self.y]
+        # A cluster may move all its classes one way, which does not average out in their mixture.
+        effect = np.maximum(design_effect(gaps, *rows, self.y), design_effect(gaps, *rows, whole))
+        shares = design_effect(np.eye(len(self.classes))[self.y], *rows, whole)
+        return replace(self, weights=plain.weights / shares, size=plain.size / effect)
 
     def folds(self, inputs: Any = None) -> tuple[np.ndarray, bool]:
         """A fold 0 .. F-1 for each row, and whether it follows from the row's `inputs` alone.
 
-        Whole groups share a fold, or else copies do, if every training part then keeps every class. The
-        split does not depend on what the classes are called. A class of one row is absent from one part.
+        Whole groups share a fold, or else clusters or copies do, if every training part then keeps every
+        class. The split does not depend on the classes' names. A class of one row is absent from one part.
         """
         if self.groups is not None:
             place = np.argsort(np.argsort(-np.bincount(self.groups), kind="stable"))
             if self._keep_classes(folds := place[self.groups] % FOLDS):
+                return folds, False
+        if self.clusters is not None:
+            place = np.random.default_rng(0).permutation(self.clusters.max() + 1)
+            if self._keep_classes(folds := place[self.clusters] % FOLDS):
                 return folds, False
         units = np.arange(len(self.y)) if self.units is None else self.units
         if self.units is not None and inputs is not None:
@@ -143,6 +161,7 @@ class Source:
     baseline: np.ndarray | None = None  # (K,): what the unadapted rule assumes, if not the source prevalence
     label: str | None = None  # the name of the column of classes
     calendar: Calendar | None = None
+    cluster: str | None = None  # the name of the column of clusters, which a target may have too
 
     @property
     def spoken(self) -> list[str]:

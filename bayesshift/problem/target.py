@@ -1,7 +1,7 @@
 """Reading the target. It enters only through sums, so it streams, shards and merges."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -40,6 +40,14 @@ class Batch:
 
     def __getitem__(self, keep: np.ndarray) -> "Batch":
         return Batch(*(None if part is None else part[keep] for part in vars(self).values()))  # type: ignore[arg-type]
+
+    @classmethod
+    def of(cls, log_ratio: np.ndarray, weight: np.ndarray) -> "Batch":
+        """Single rows with no further column."""
+        n = len(weight)
+        return cls(
+            log_ratio, np.empty((n, 0)), weight, weight**2, np.ones(n), np.zeros(n, int), *np.full((2, n), -1)
+        )
 
     @classmethod
     def join(cls, parts: list["Batch"]) -> "Batch":
@@ -142,6 +150,7 @@ class Reader:
     time: Any = None
     cluster: Any = None
     chance: Any = None
+    guessed: bool = False  # whether the cluster's column was found, and not named
     unit: float = 1.0  # of the weights
 
     def in_units(self) -> "Reader":
@@ -184,10 +193,12 @@ class Reader:
     def second_pass[T](self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         step = SCORED_CELLS // (len(self.classes) + 8)
 
-        def in_pieces(chunk: pd.DataFrame) -> list[T]:
-            return [reduce(self.read(chunk.iloc[i : i + step], None)[0]) for i in range(0, len(chunk), step)]
+        plain = replace(self, cluster=None, chance=None)  # the first pass has seen to those
 
-        return chain.from_iterable(self._map(in_pieces, "Scoring the target"))
+        def in_pieces(chunk: pd.DataFrame) -> list[T]:
+            return [reduce(plain.read(chunk.iloc[i : i + step], None)[0]) for i in range(0, len(chunk), step)]
+
+        return chain.from_iterable(plain._map(in_pieces, "Scoring the target"))
 
     def _map[T](self, function: Callable[[pd.DataFrame], T], progress: str) -> Iterator[T]:
         return self.table.map(function, self.columns, progress=progress, threads=self.evidence.threadsafe)
@@ -215,7 +226,7 @@ class Reader:
         amounts = weight, weight**2, np.ones(len(factor))
         batch = Batch(log_ratio, features, *amounts, stratum[keep], label[keep], self.evidence.called(inputs))
         if self.cluster is not None:
-            batch = replace(batch, cluster=read_clusters(table, chunk, self.cluster)[keep])
+            batch = replace(batch, cluster=read_clusters(table, chunk.iloc[keep], self.cluster))
         if self.chance is not None:
             batch = replace(batch, chance=_read_chances(table, chunk, self.chance, label)[keep])
         return batch.scaled(factor), complete
@@ -239,3 +250,13 @@ class Reader:
             np.full(n, -1),
             self.evidence.called(means),
         )
+
+
+@dataclass(frozen=True)
+class ScoredReader(Reader):
+    """A target that is scored already."""
+
+    batch: Batch = field(kw_only=True)
+
+    def first_pass(self) -> tuple[Batch, bool]:
+        return self.batch, True

@@ -32,6 +32,7 @@ QUESTIONS = {
     "stratum_range": "Could the error rates give every stratum's results?",
     "columns": "Which columns were left out?",
     "repeats": "Were any labelled rows copies?",
+    "clusters": "Do rows come in clusters?",
     "encoding": "How was the text read?",
     "beta_form": "Does the Beta form fit?",
 }

@@ -21,7 +21,7 @@ def render(answer: dict[str, Any]) -> str:
     interval = interval_name(answer["ci_prob"])
     return sections(
         [paragraph(f"Model: {answer['model']}")],
-        *(part(answer, interval) for part in (_prevalence, _strata, _differences)),
+        *(part(answer, interval) for part in (_prevalence, _strata, _differences, _mean_grade)),
         [alert(answer)] if answer["alert"] else [],
         *(part(answer, interval) for part in (_risk, _performance, _next)),
         checks(answer["checks"]),
@@ -128,6 +128,15 @@ def _strata(answer: dict[str, Any], interval: str) -> Iterator[str]:
         grid = tables.beside(grid, f"Above {percent(above['above'])}", cells)
     yield f"By {unit}"
     yield table(grid, names=2)
+
+
+def _mean_grade(answer: dict[str, Any], interval: str) -> Iterator[str]:
+    if (found := answer["mean_grade"]) is not None:
+        rows: list[list[Cell]] = [
+            [str(name), Value(f"{m:.2f}", f"{low:.2f} to {high:.2f}")]
+            for name, m, low, high in found.itertuples()
+        ]
+        yield table(Grid(["Of", Value("Mean grade", interval)], rows))
 
 
 def _differences(answer: dict[str, Any], interval: str) -> Iterator[str]:

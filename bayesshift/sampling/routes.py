@@ -45,7 +45,12 @@ def sample(model: Any, *, draws: int = DRAWS, seed: int = 0, sampler: str | None
         tree = _tree(model, *found)
     else:
         tree = nuts.sample(
-            lambda _: model, {}, structure=object(), draws=draws, seed=int(rng.integers(2**62))
+            lambda _: model,
+            {},
+            structure=object(),
+            draws=draws,
+            seed=int(rng.integers(2**62)),
+            target_accept=0.95,
         )
     import xarray as xr
 

@@ -76,6 +76,14 @@ def posteriors(fitted, source, target):
         "periods": fitted["three"].adapt(target, by="week", ordered=True, **few),
         "audits": fitted["scaled"].adapt(target, labels="audited", audit="random", **few),
         "audited_strata": flag.adapt(target, labels="audited", by="site", **few),
+        "paired": bs.estimate(
+            one_table.assign(case=np.arange(200) // 2, side=np.arange(200) % 2),
+            label="y",
+            score="grade",
+            by="side",
+            cluster="case",
+            **few,
+        ),
         "one_table": bs.estimate(one_table, label="y", score="p", audit="random", **few),
         "results": flag.adapt(target, **few),
         "counts": bs.true_prevalence(
