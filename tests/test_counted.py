@@ -100,7 +100,7 @@ def test_labelled_weeks_show_their_counts(rows):
     found = bs.estimate(table, label="y", score="s", by="week").summary(batch=True).xs(1, level="class")
     counted = np.bincount(week, y) / 200
     np.testing.assert_allclose(found[ENDS][:6].T, [counted[:6]] * 3, atol=1e-6)
-    assert (abs(found["mean"] - counted) < 4 * found.sd)[6:].all() and found.sd.max() < 0.06
+    assert (abs(found["mean"] - counted) < 4 * found.sd)[6:].all() and found.sd.max() < 0.08
 
 
 def test_known_chances_undo_picking_by_what_the_score_misses(rows, rng, holds):

@@ -68,9 +68,9 @@ def test_a_pipeline_gets_the_columns_as_they_are(table, holds):
 def test_ids_and_a_leftover_label_teach_nothing(ids, table):
     source, target = table(400, 0.5).sort_values("y"), table(400, 0.2)
     plain = bs.estimate(source, target.drop(columns="y"), label="y")
-    assert bs.estimate(source.assign(**ids), target.assign(y="yes"), label="y").prevalence.equals(
-        plain.prevalence
-    )
+    assert bs.estimate(
+        source.assign(**ids), target.assign(y="yes"), label="y", cluster=False
+    ).prevalence.equals(plain.prevalence)
 
 
 def test_paths_give_the_frames_result(table, tmp_path):

@@ -17,9 +17,7 @@ from bayesshift.cli import main
 def table(rows):
     def make(n, share):
         s, y = rows(n, [1 - share, share], 2.5)
-        return pd.DataFrame(
-            {"p": expit(2.5 * s - 3.1 + np.log(share / (1 - share))), "y": y}, np.arange(n) + 7
-        )
+        return pd.DataFrame({"p": expit(2.5 * s - 3.1), "y": y}, np.arange(n) + 7)
 
     return make
 

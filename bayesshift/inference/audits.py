@@ -14,6 +14,7 @@ from bayesshift.problem.problem import Problem
 # deviation of the factor on the log ratios.
 FIT, SLOPE = (1_000, 50), (0.02, 0.35)
 FIT_SPREAD, OWN_FIT = 1.3, 20
+OVERRULE = 0.1  # after a real shift, this puts a ninth of the prior more than 1 in log odds away
 OWN_DRIFT = 0.25, 0.8  # the least median, and the log deviation, of how differently strata's scores err
 
 
@@ -43,6 +44,8 @@ def arrays(problem: Problem, audits: Audits) -> dict[str, Any]:
         "fit_prior": fit_prior(problem, audits),
         "unforetold": audits.unforetold,
     }
+    if problem.shift:
+        data["overrule_scale"] = OVERRULE * real
     if (strata := problem.strata) is None:
         return data
     seen, own = Apparent.of(problem), audits.strata

@@ -35,7 +35,14 @@ RATIO_DRAWS = 100
 MOST_TERMS = 200  # of one variable in the log likelihood; more are added up
 FORECAST = "forecast_centre", "forecast_variance", "forecast_chance"
 # Steps on the way to other variables, which a posterior does not keep.
-WORKINGS = "audit_intercept", "audited_prevalence", "stratum_expected", "stratum_worth", "stratum_unlike"
+WORKINGS = (
+    "overruled_prevalence",
+    "audit_intercept",
+    "audited_prevalence",
+    "stratum_expected",
+    "stratum_worth",
+    "stratum_unlike",
+)
 
 
 def assemble(
@@ -101,6 +108,7 @@ def completed(
     elif audits and not problem.strata:
         draws = _with_moments(problem, populations[:, 0], counted[:, 0], stored, rng)
     else:
+        prevalence = drawn.get("overruled_prevalence", prevalence)
         draws = _with_moments(problem, prevalence, prevalence if audits else None, stored, rng)
     if problem.strata:
         both = np.empty((2, len(draws), len(problem.strata.names), problem.n_classes))

@@ -16,10 +16,13 @@ from bayesshift.sampling.backend import pm, pt
 STEPS = 2.0, 1.2, 0.7, 0.4  # the longest of each of Newton's steps to the intercept
 SPREAD = 0.6, 0.7  # the median, and the log deviation, of how far a stratum's log shares lie from the whole's
 DF = 4
+FARTHEST = 4  # in log odds, that labels may overrule the rest
 
 
 def observe(data: Held, prevalence: Any) -> None:
     """Cells are (T, B, K): audited strata or the whole target, bands of the score, and classes."""
+    if "overrule_scale" in data:
+        prevalence = _overruled(data, prevalence)
     share = _strata(data, prevalence) if "audit_contrast" in data else prevalence[None]
     slope = pm.LogNormal("audit_slope", 0, data["slope_doubt"])
     # The labels that the form is worth in a band.
@@ -30,6 +33,15 @@ def observe(data: Held, prevalence: Any) -> None:
     )
     alpha = worth * form + data["unforetold"][..., None]
     counts.dirichlet_multinomial("audited_classes", alpha, data["audited_counts"])
+
+
+def _overruled(data: Held, prevalence: Any) -> Any:
+    """All that was learnt without labels may mislead. It seldom does, but then by a lot: hence a fifth power."""
+    k = data["band_log_ratio"].type.shape[-1]
+    surprise = pm.Normal("audit_surprise", shape=(1 if k == 2 else k,))
+    offset = FARTHEST * pt.tanh(data["overrule_scale"] * surprise**5 / FARTHEST)
+    odds = prevalence * pt.exp(offset * np.array([0, 1]) if k == 2 else offset)
+    return pm.Deterministic("overruled_prevalence", odds / odds.sum())
 
 
 def _strata(data: Held, prevalence: Any) -> Any:
