@@ -91,7 +91,7 @@ def run(found, python):
             source, target, {"time" if case.timed else "groups": "group"}, random, seed
         ):
             lower, upper = post.summary().loc[1, ["lower", "upper"]]
-            plan = {"over plan": (upper - lower) / width} if width else {}
+            plan = {"planned": width} if width else {}
             results.append(about | {"method": method} | plan | cases.judge([lower], [upper], [truth]))
         alone = binomtest(int(target.y[random].sum()), n).proportion_ci(method="wilson")
         results.append(about | {"method": PEERS[0]} | cases.judge([alone.low], [alone.high], [truth]))
@@ -119,9 +119,8 @@ def report(results):
     print(f"{(results.method == PEERS[0]).sum()} cases. Tables count equally; scores are geometric means.")
     cases.show(cells)
     overall = cells.groupby("method", sort=False).mean()
-    overall["plan within 15%"] = (
-        (results["over plan"].dropna().sub(1).abs() <= 0.15).groupby(results.method).mean()
-    )
+    miss = (results.width / results.planned - 1).dropna().abs()
+    overall["plan within 15%"] = (miss <= 0.15).groupby(results.method).mean()
     cases.show(overall)
 
 

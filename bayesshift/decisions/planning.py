@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import expit, logit, ndtr, ndtri, softmax
 
 from bayesshift.decisions.odds import matching, representatives
 from bayesshift.decisions.picking import appeal_of
 from bayesshift.errors import InputError
 from bayesshift.formulas.correction import reweight
-from bayesshift.inference.audits import fit_prior
+from bayesshift.inference.audits import fit_prior, overrule_scale
 from bayesshift.problem.audits import BANDS, doubt
 from bayesshift.problem.problem import Problem
 from bayesshift.problem.widths import Design
@@ -63,6 +63,8 @@ def width_after(
     """
     from scipy.stats import binom
 
+    from bayesshift.parts.audits import overruling
+
     problem, summary, draws, audits = post.problem, post.problem.summary, post.draws, post.problem.audits
     assert summary is not None and draws.batch is not None
     rows, mass = representatives(summary.log_ratio, summary.weights, 1_000)
@@ -73,10 +75,12 @@ def width_after(
     unsure = p[:, k] * (1 - p[:, k]) + UNSEEN * coin
     appeal = appeal_of(doubt(p), mass) if picked else 1
     each = mass @ (unsure / appeal) * (audits.effect if audits else 1)  # the variance that one label leaves
-    # The labels may show that the scores' form is off, which today's draws do not yet allow for.
+    # Labels may show that the scores' form is off, or that all the rest misleads; today's draws lack that.
     misfit = 0 if audits else mass @ unsure / (BANDS * fit_prior(problem, None)[0])
     sampling = coin / max(audits.size.sum() if audits else post._design.rows, 1)
-    share = draws.batch[:, k] + np.sqrt(misfit) * np.random.default_rng(0).standard_normal(len(draws))
+    noise = np.random.default_rng(0).standard_normal((2, len(draws)))
+    offset = overruling(0 if audits else overrule_scale(problem), noise[0])
+    share = expit(logit(draws.batch[:, k].clip(1e-9, 1 - 1e-9)) + offset) + np.sqrt(misfit) * noise[1]
     share = np.sort(np.abs(share).clip(1e-9, 1 - 1e-9))
     share = np.interp(np.linspace(0, len(share) - 1, 2_000), np.arange(len(share)), share)
     truths, z, tail = share[25::50], ndtri((np.arange(40) * 17 % 40 + 0.5) / 40), (1 - ci_prob) / 2

@@ -27,6 +27,10 @@ def fit_prior(problem: Problem, audits: Audits | None) -> tuple[float, float]:
     return float(np.exp(np.interp(_real(problem), [0, 1], np.log(FIT)))), FIT_SPREAD
 
 
+def overrule_scale(problem: Problem) -> float:
+    return OVERRULE * problem.shift.chance if problem.shift else 0
+
+
 def _real(problem: Problem) -> float:
     """How far the target is taken to be from a pure prior shift, from 0 to 1."""
     stated = min(problem.drift.scales @ problem.drift.weights[0] / 0.2, 1)
@@ -45,7 +49,7 @@ def arrays(problem: Problem, audits: Audits) -> dict[str, Any]:
         "unforetold": audits.unforetold,
     }
     if problem.shift:
-        data["overrule_scale"] = OVERRULE * real
+        data["overrule_scale"] = overrule_scale(problem)
     if (strata := problem.strata) is None:
         return data
     seen, own = Apparent.of(problem), audits.strata
@@ -62,7 +66,9 @@ def arrays(problem: Problem, audits: Audits) -> dict[str, Any]:
         "contrast_noise": noise + (0.15 * gain) ** 2,
         "contrast_drift": share**2 @ seen.variance,
         "gain_doubt": gain,
-        "own_drift": (max(drift, OWN_DRIFT[0]), OWN_DRIFT[1]) if learnt else (drift + 0.01, 0.1),
+        "own_drift": (max(drift, OWN_DRIFT[0] * (1 + problem.within)), OWN_DRIFT[1])
+        if learnt
+        else (drift + 0.01, 0.1),
     }
 
 

@@ -19,6 +19,7 @@ from bayesshift.problem.target import Batch, Reader, read_strata
 from bayesshift.sampling.routes import generator
 
 ROLES = "cluster", "chance"
+UNSEEN = 0.3  # of the rows
 COMPLETE = 0.95  # of a period's rows, once labelled, stand for it whichever they are
 
 
@@ -31,10 +32,11 @@ def selection_weights(model: Model, source: Table, target: Table, weights: Any, 
     if selection is None:
         return None
     result = selection.weights(replace(rows, stratum=0 * rows.stratum))
-    if not result.any():
+    if not result.any():  # the answer needs no weights, so this matters only if much of the table is unseen
+        if np.average(selection.rate[selection.band(rows.log_ratio)] == 0, weights=rows.weight) < UNSEEN:
+            return None
         raise InputError(
-            "Rows with some scores were hardly ever labelled, so little is known of them; label a few more "
-            "of those."
+            "Rows with some scores were never labelled, so nothing is known of them; label a few."
         )
     if (kept := model._inputs.rows) is None:
         return result

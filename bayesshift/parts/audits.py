@@ -35,11 +35,15 @@ def observe(data: Held, prevalence: Any) -> None:
     counts.dirichlet_multinomial("audited_classes", alpha, data["audited_counts"])
 
 
+def overruling(scale: Any, surprise: Any) -> Any:
+    """The log odds by which all that was learnt without labels misleads. Seldom much, but at times a lot."""
+    return FARTHEST * np.tanh(scale * surprise**5 / FARTHEST)
+
+
 def _overruled(data: Held, prevalence: Any) -> Any:
-    """All that was learnt without labels may mislead. It seldom does, but then by a lot: hence a fifth power."""
     k = data["band_log_ratio"].type.shape[-1]
     surprise = pm.Normal("audit_surprise", shape=(1 if k == 2 else k,))
-    offset = FARTHEST * pt.tanh(data["overrule_scale"] * surprise**5 / FARTHEST)
+    offset = overruling(data["overrule_scale"], surprise)
     odds = prevalence * pt.exp(offset * np.array([0, 1]) if k == 2 else offset)
     return pm.Deterministic("overruled_prevalence", odds / odds.sum())
 

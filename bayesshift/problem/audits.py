@@ -1,11 +1,13 @@
 """A target with some labelled rows, counted by stratum and by band of the score."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from bayesshift.formulas.correction import reweight
 from bayesshift.io.records import record
-from bayesshift.problem.clusters import centred, covariance, design_effect, totals
+from bayesshift.problem.clusters import centred, correlation, covariance, pairs, totals, widening
 from bayesshift.problem.source import kish
 from bayesshift.problem.target import Batch
 
@@ -56,18 +58,10 @@ class Audits:
         means = [own + 1e-9 * means[0] + 1e-30 * pilot for own in means]
         log_ratio = np.log([own / own.sum(2, keepdims=True) / pilot + 1e-4 for own in means])
 
-        seen, others = rows[labelled], rows.weight * ~labelled
-        effect = design_effect(
-            truth[labelled] - p[labelled], seen.weight, seen.square, seen.cluster, seen.stratum
+        own, others = place[rows.stratum] >= 0, rows.weight * ~labelled
+        effect, whole, between = _clustered(
+            replace(rows, stratum=place[rows.stratum])[own], p[own], stands[own]
         )
-        effect = np.append(effect, np.ones(count - len(effect)))
-        # The labels' own correlation within clusters is taken to hold for the rest too.
-        crowded = design_effect(np.ones((len(rows), 1)), rows.weight, rows.square, rows.cluster, rows.stratum)
-        alike = design_effect(np.ones((len(seen), 1)), seen.weight, seen.square, seen.cluster, seen.stratum)
-        spread = 1 + (crowded - 1) * (np.mean(effect[strata] - 1) + 0.1) / (np.mean(alike[strata] - 1) + 1)
-        guess = np.where(labelled[:, None], truth, p)
-        whole = design_effect(guess, rows.weight, rows.square, rows.cluster, rows.stratum)
-        whole = np.maximum(whole, effect) if labelled.all() else np.maximum(whole, (whole + spread) / 2)
         size = np.bincount(rows.stratum, rows.weight) ** 2 / (np.bincount(rows.stratum, rows.square) + 1e-300)
         rest_rows = np.bincount(cell, others, n) ** 2 / (
             np.bincount(cell, rows.square * ~labelled, n) + 1e-300
@@ -75,18 +69,18 @@ class Audits:
         kept, kept_mass = _some_of_each(cell, labelled, mass, p)
         return cls(
             strata=strata,
-            counts=counts / effect[strata, None, None],
+            counts=counts / effect[:, None, None],
             known=by_cell(truth, mass * labelled),
             rest=np.bincount(cell, mass * ~labelled, n)[:n].reshape(shape),
-            rest_rows=rest_rows[:n].reshape(shape) / spread[strata, None],
+            rest_rows=rest_rows[:n].reshape(shape) / effect[:, None],
             log_ratio=log_ratio - log_ratio.mean(3, keepdims=True),
-            size=(size / whole)[strata],
-            effect=float(effect[strata].mean()),
+            size=size[strata] / whole,
+            effect=float(effect.mean()),
             row_log_ratio=rows.log_ratio[kept],
             row_label=rows.label[kept],
             row_cell=cell[kept],
             row_mass=kept_mass,
-            between=_between(rows, place, p, mass, stands),
+            between=between,
         )
 
     @classmethod
@@ -150,30 +144,50 @@ def score_bands(p: np.ndarray, weight: np.ndarray, count: int) -> tuple[np.ndarr
     return band * each + within, k * each
 
 
-def _between(
-    rows: Batch, place: np.ndarray, p: np.ndarray, mass: np.ndarray, stands: np.ndarray
-) -> np.ndarray | None:
-    """The covariances of the strata's errors, as a survey's regression estimator would have them."""
-    own = place[rows.stratum] >= 0
-    if rows.cluster is None:
-        return None
-    rows, stratum, p, mass, stands = rows[own], place[rows.stratum[own]], p[own], mass[own], stands[own]
-    stands = stands / np.bincount(stratum, stands)[stratum]
-    miss, fitted = centred(np.eye(p.shape[1])[rows.label], stands, stratum), centred(p, stands, stratum)
-    slope = totals(stands[:, None] * miss * fitted, stratum) / (
+def _clustered(
+    rows: Batch, p: np.ndarray, stands: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """As a survey's regression estimator has them: the design effects (T,) of the labels as a sample of the
+    rows, and of the rows as one of their population; and `Audits.between`.
+    """
+    stratum, cluster, seen = rows.stratum, rows.cluster, stands > 0
+    if cluster is None:
+        return np.ones(stratum.max() + 1), np.ones(stratum.max() + 1), None
+    total = np.bincount(stratum, rows.weight)[stratum]
+    mass, square, stands = (
+        rows.weight / total,
+        rows.square / total**2,
+        stands / np.bincount(stratum, stands)[stratum],
+    )
+    truth, fitted = (centred(own, stands, stratum) for own in (np.eye(p.shape[1])[rows.label], p))
+    slope = totals(stands[:, None] * truth * fitted, stratum) / (
         totals(stands[:, None] * fitted**2, stratum) + 1e-9
     )
     slope = np.clip(slope, 0, 1.5)[stratum]
-    miss = (miss - slope * fitted) * stands[:, None]
-    both = [
-        covariance(miss + slope * centred(p, mass, stratum) * mass[:, None], rows.cluster, stratum),
-        covariance(
-            miss * (1 - np.bincount(stratum, mass * (stands > 0)))[stratum, None] ** 0.5,
-            rows.cluster,
-            stratum,
-        ),
-    ]
-    return None if both[0] is None else np.array(both)
+    miss = truth - slope * fitted
+    error = miss * stands[:, None] + slope * centred(p, mass, stratum) * mass[:, None]
+
+    # What a cluster's rows share cancels out wherever it has its fair part of the labels.
+    lever = np.where(seen, (stands - mass) ** 2, square)
+    alike = correlation(miss[seen], stands[seen], stands[seen] ** 2, cluster[seen], stratum[seen])
+    uneven = np.maximum(pairs(stands - mass, cluster, stratum), 0)
+    crowding, factor = uneven / (np.bincount(stratum, lever) + 1e-12), widening(cluster[seen], stratum[seen])
+    effect = (1 + alike * crowding) * (1 + (factor - 1) * np.minimum(crowding, 1))
+
+    unsure, spread = (np.bincount(stratum, stands * np.vecdot(own, own)) for own in (miss, truth))
+    crowd = pairs(mass, cluster, stratum)
+    shared = (pairs(error, cluster, stratum) - alike * unsure * uneven).sum()
+    count = len(np.unique(cluster))
+    rho = (
+        np.clip(shared / (spread @ crowd) * count / max(count - 1, 1), 0, 1) if spread @ crowd > 1e-20 else 1
+    )
+    whole = (1 + rho * crowd / np.bincount(stratum, square)) * (
+        widening(cluster, stratum) if crowd.any() else 1
+    )
+
+    rest = np.sqrt(np.maximum(1 - np.bincount(stratum, mass * seen), 0))[stratum]
+    both = [covariance(own, cluster, stratum) for own in (error, miss * (stands * rest)[:, None])]
+    return effect, whole, None if both[0] is None else np.array(both)
 
 
 def _over_chance(rows: Batch, cell: np.ndarray) -> np.ndarray:

@@ -20,24 +20,47 @@ def design_effect(
     Rows may be a sample that stands for more: `weight` and `square` add up their weights and squared weights.
     The correlation within a cluster is pooled over strata. Few clusters widen the answer as Student's t does.
     """
-    count = stratum.max(initial=0) + 1
     if cluster is None or not len(cluster):
-        return np.ones(count)
-    cell = pd.factorize(pd.factorize(cluster)[0] * count + stratum)[0]
-    home = stratum[np.unique(cell, return_index=True)[1]]
-    pairs = np.bincount(home, np.bincount(cell, weight) ** 2, count) - np.bincount(stratum, weight**2, count)
-    if len(home) == len(cell) or not pairs.sum() > 0:
-        return np.ones(count)
-    gaps = centred(values, weight, stratum)
-    each = np.vecdot(gaps, gaps)
-    together = (totals(gaps * weight[:, None], cell) ** 2).sum() - weight**2 @ each
-    crowding = np.maximum(pairs, 0) / (np.bincount(stratum, square, count) + 1e-300)
-    df = len(home) - len(np.unique(home))
-    if df < 1 or not square @ each > 1e-24 * square.sum():  # nothing shows how alike they are
+        return np.ones(stratum.max(initial=0) + 1)
+    crowding = pairs(weight, cluster, stratum) / (np.bincount(stratum, square) + 1e-300)
+    if not crowding.any():
         return 1 + crowding
-    pooled = (1 + together / (square @ each)) * len(home) / df
-    correlation = np.clip((pooled - 1) * square.sum() / pairs.sum(), 0, 1)
-    return (1 + correlation * crowding) * (stdtrit(max(df, 3), 0.975) / ndtri(0.975)) ** 2
+    rho = correlation(centred(values, weight, stratum), weight, square, cluster, stratum)
+    return (1 + rho * crowding) * widening(cluster, stratum)
+
+
+def pairs(terms: np.ndarray, cluster: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """In each stratum, the sum of the products of `terms` (n,) or (n, F) over pairs in one cluster."""
+    cell, terms = _cells(cluster, stratum), terms.reshape(len(terms), -1)
+    each = np.vecdot(terms, totals(terms, cell)[cell] - terms) * (np.bincount(cell) > 1)[cell]
+    return np.bincount(stratum, each)
+
+
+def correlation(
+    gaps: np.ndarray, weight: np.ndarray, square: np.ndarray, cluster: np.ndarray, stratum: np.ndarray
+) -> float:
+    """Of `gaps` (n, F) from their stratum's mean, within a cluster; 1 where nothing shows it."""
+    spread, crowd = square @ np.vecdot(gaps, gaps), pairs(weight, cluster, stratum).sum()
+    count, df = _counts(cluster, stratum)
+    if df < 1 or not (crowd > 0 and spread > 1e-24 * square.sum()):
+        return 1.0
+    effect = (1 + pairs(gaps * weight[:, None], cluster, stratum).sum() / spread) * count / df
+    return float(np.clip((effect - 1) * square.sum() / crowd, 0, 1))
+
+
+def widening(cluster: np.ndarray, stratum: np.ndarray) -> float:
+    """The factor on a variance that was estimated from so few clusters."""
+    return float(stdtrit(max(_counts(cluster, stratum)[1], 3), 0.975) / ndtri(0.975)) ** 2
+
+
+def _cells(cluster: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    return pd.factorize(pd.factorize(cluster)[0] * (stratum.max() + 1) + stratum)[0]
+
+
+def _counts(cluster: np.ndarray, stratum: np.ndarray) -> tuple[int, int]:
+    """The clusters, once for each stratum that they are in, and their degrees of freedom."""
+    count = int(_cells(cluster, stratum).max()) + 1
+    return count, count - int(np.count_nonzero(np.bincount(stratum)))
 
 
 def covariance(errors: np.ndarray, cluster: np.ndarray | None, stratum: np.ndarray) -> np.ndarray | None:

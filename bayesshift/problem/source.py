@@ -116,7 +116,11 @@ class Labels:
         rows = plain.weights, plain.weights**2, self.clusters
         gaps = values - self.moments(values)[0][self.y]
         # A cluster may move all its classes one way, which does not average out in their mixture.
-        effect = np.maximum(design_effect(gaps, *rows, self.y), design_effect(gaps, *rows, whole))
+        effect, spread = (
+            design_effect(gaps, *rows, self.y),
+            np.bincount(self.y, rows[1] * np.vecdot(gaps, gaps)),
+        )
+        effect *= max(design_effect(gaps, *rows, whole)[0] / np.average(effect, weights=spread + 1e-300), 1)
         shares = design_effect(np.eye(len(self.classes))[self.y], *rows, whole)
         return replace(self, weights=plain.weights / shares, size=plain.size / effect)
 
