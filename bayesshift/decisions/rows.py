@@ -31,7 +31,7 @@ class Corrector:
         """`function` of the draws (s, m, K) of each block of rows, and of the block; joined."""
         fixed = (self.prevalence == self.prevalence[0]).all()
         prevalence = self.prevalence[:1] if fixed else self.prevalence
-        known = fixed and len(self.sampler(scores[:1])) == 1
+        known = len(self.sampler(scores[:1])) == 1 and fixed  # this also readies it for the threads
         step = max(BLOCK_CELLS // (prevalence.size if known else self.prevalence.size), 16)
 
         def work(block: slice) -> np.ndarray:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -60,10 +61,11 @@ class GaussianEvidence(Evidence):
     def row_sampler(self, draws: Draws) -> RowSampler:
         count, roots = len(draws.prevalence[draws.for_rows]), self.classifier.roots
         too_big = roots.shape[1] > 1 and FEWEST_DRAWS * roots.size > HELD
-        held = None if too_big else [block.scorer() for block in self.blocks(draws, count)]
+        # Only once a row asks: with many features they take seconds, and a report never does.
+        held = cache(lambda: [block.scorer() for block in self.blocks(draws, count)])
 
         def sample(scores: Array) -> Array:
-            scorers = held or (block.scorer() for block in self.blocks(draws, count))
+            scorers = (block.scorer() for block in self.blocks(draws, count)) if too_big else held()
             distinct = np.concatenate([scorer(scores) for scorer in scorers])
             return distinct if len(distinct) in (1, count) else distinct[np.arange(count) % len(distinct)]
 
