@@ -132,3 +132,17 @@ def test_large_draws_of_the_classes_are_left_out_and_made_again(rng, tmp_path):
     drawn = post.idata["posterior"]["class_covariance"]
     assert path.stat().st_size < 0.7 * drawn.nbytes
     assert bs.load(path).idata["posterior"]["class_covariance"].equals(drawn)
+
+
+@pytest.mark.parametrize("kind", ["rows", "prior", "strata"])
+def test_class_means_are_drawn_again_where_they_can_be(kind, rows, tmp_path):
+    model, target = bs.ScoreModel().fit(*rows(600, [1 / 8] * 8)), rows(400, [1 / 8] * 8)[0]
+    options = {"by": np.arange(400) % 2} if kind == "strata" else {}
+    post = model.adapt() if kind == "prior" else model.adapt(target, **options)
+    post.save(tmp_path / "post.nc")
+    loaded, costs = bs.load(tmp_path / "post.nc"), 1 - np.eye(8)
+    np.testing.assert_allclose(loaded.draws.evidence_mean, post.draws.evidence_mean, atol=1e-12)
+    np.testing.assert_allclose(loaded.risk(costs), post.risk(costs), atol=1e-12)
+    loaded.save(tmp_path / "again.nc")
+    with h5py.File(tmp_path / "again.nc") as file:
+        assert kind == "strata" or file["bayesshift/draws.evidence_mean"].size == 0

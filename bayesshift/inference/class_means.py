@@ -5,6 +5,7 @@ from itertools import batched
 
 import numpy as np
 
+from bayesshift.problem.draws import Draws
 from bayesshift.problem.moments import ClassMoments
 from bayesshift.problem.problem import Problem
 
@@ -51,6 +52,9 @@ class ClassMeans:
         self, prevalence: np.ndarray, scale: np.ndarray, observed: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Draws (N, K) of the share among the target's own rows, given the prevalence and h̄."""
+        if len(scale) > (step := max(BLOCK_CELLS // self.mean[0].size, 1)):  # or memory runs to gigabytes
+            blocks = (slice(first, first + step) for first in range(0, len(scale), step))
+            return np.vstack([self.batch_share(prevalence[own], scale[own], observed, rng) for own in blocks])
         rows = int(np.ceil(self.size))
         share = rng.multinomial(rows, prevalence) / rows
         gaps = self.mean[scale] - np.einsum("nk,nkd->nd", prevalence, self.mean[scale])[:, None]
@@ -73,3 +77,29 @@ class ClassMeans:
         whole = noise + np.tensordot(share**2 * self.variance[scale], self.classes.covariance, 1) + extra
         residual = residual[..., None] - np.linalg.cholesky(noise) @ rng.standard_normal((*residual.shape, 1))
         return np.linalg.solve(whole, residual)[..., 0]
+
+
+def stream(rng: np.random.Generator, given: bool) -> tuple[int, int, bool] | None:
+    """Where a generator stands before it draws class means, and whether they are `given` the target."""
+    state = rng.bit_generator.state["state"]
+    return (state["state"], state["inc"], given) if type(rng.bit_generator) is np.random.PCG64 else None
+
+
+def redrawn(problem: Problem, draws: Draws, count: int | None = None) -> np.ndarray:
+    """The first draws of `evidence_mean`, made again from their `stream`: they would fill a file."""
+    assert draws.stream is not None
+    (state, inc, given), bits = draws.stream, np.random.PCG64(0)
+    bits.state = {**bits.state, "state": {"state": state, "inc": inc}}
+    scale = np.abs(draws.drift[:count, None] - problem.drift.scales).argmin(1)
+    seen = (
+        (draws.batch, problem.target.mean[0])
+        if given and problem.target and draws.batch is not None
+        else None
+    )
+    return ClassMeans.of(problem).draw(scale, np.random.Generator(bits), seen)
+
+
+def can_redraw(problem: Problem, draws: Draws) -> bool:
+    """Whether the first block comes back as it is. It will not if the draws were since changed."""
+    first = draws.evidence_mean[: max(BLOCK_CELLS // draws.evidence_mean[0].size, 1)]
+    return bool(draws.stream) and np.allclose(redrawn(problem, draws, len(first)), first, 1e-6, 1e-9)

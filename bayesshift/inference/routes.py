@@ -11,7 +11,7 @@ from bayesshift.formulas.correction import reweight
 from bayesshift.formulas.em import maximise
 from bayesshift.inference import strata
 from bayesshift.inference.audits import rest_of_rows
-from bayesshift.inference.class_means import ClassMeans
+from bayesshift.inference.class_means import ClassMeans, stream
 from bayesshift.io.progress import track
 from bayesshift.problem.clusters import correlated
 from bayesshift.problem.draws import (
@@ -79,8 +79,9 @@ def from_source(problem: Problem, n: int, rng: np.random.Generator, known: np.nd
         rates = seen.rates.draw(n, rng)
         draws = assemble(problem, prevalence.copy(), None, rates @ seen.evidence, np.zeros(n), found, rng)
         return replace(draws, stored={RATES: Variable(rates)})
-    means = ClassMeans.of(problem).draw(scale, rng)
-    return assemble(problem, prevalence.copy(), None, means, problem.drift.scales[scale], found, rng)
+    start, means = stream(rng, False), ClassMeans.of(problem).draw(scale, rng)
+    draws = assemble(problem, prevalence.copy(), None, means, problem.drift.scales[scale], found, rng)
+    return replace(draws, stream=start)
 
 
 def completed(
@@ -171,8 +172,9 @@ def _with_moments(
         share = class_means.batch_share(prevalence, scale, target.mean[0], rng)
         batch = class_means.size * share + target.audit_counts[0]
         batch /= batch.sum(1, keepdims=True)
-    means = class_means.draw(scale, rng, (share, target.mean[0]))
-    return assemble(problem, prevalence, batch, means, problem.drift.scales[scale], Diagnostics("", 0), rng)
+    start, means = stream(rng, True), class_means.draw(scale, rng, (share, target.mean[0]))
+    draws = assemble(problem, prevalence, batch, means, problem.drift.scales[scale], Diagnostics("", 0), rng)
+    return replace(draws, stream=start)
 
 
 def _with_results(

@@ -26,6 +26,7 @@ from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, OddsSampler, RowSampler
 from bayesshift.inference import routes
+from bayesshift.inference.class_means import can_redraw
 from bayesshift.io.names import listing, match_class
 from bayesshift.posterior.inputs import Inputs
 from bayesshift.problem.draws import Draws, Variable
@@ -403,7 +404,7 @@ class Posterior:
 
         `keep` names columns of the source to store with it, because they will be costs.
         """
-        from bayesshift.saving.archive import write_archive
+        from bayesshift.saving.archive import LARGE, write_archive
 
         names = ("problem", "evidence", "draws", "method", "model", "model_checks")
         inputs, rows = self.inputs.stored(keep, self.evidence, self.problem.source), self.inputs.rows
@@ -412,6 +413,8 @@ class Posterior:
             inputs["kept"][name] = now = values.copy()
             now[own] = repriced(self, name, values[own], self.inputs.target)
         payload = {"kind": "posterior", **{name: getattr(self, name) for name in names}, "inputs": inputs}
+        if self.draws.evidence_mean.nbytes > LARGE and can_redraw(self.problem, self.draws):
+            payload["draws"] = replace(self.draws, evidence_mean=np.empty(0))
         write_archive(path, payload, self.idata, self.inputs.paths)
 
     def __repr__(self) -> str:

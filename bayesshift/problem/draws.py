@@ -40,6 +40,7 @@ class Draws:
     diagnostics: Diagnostics
     stored: dict[str, Variable]  # what else the route drew, such as the class parameters under `joint`
     sample_stats: dict[str, Variable]
+    stream: tuple[int, int, bool] | None = None  # see `class_means.redrawn`
 
     def __len__(self) -> int:
         return len(self.prevalence)

@@ -19,7 +19,7 @@ from pytensor.compile.ops import ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
-from pytensor.scalar import Clip, Identity, Log1mexp, Softplus
+from pytensor.scalar import Clip, Identity, Log1mexp, Second, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
@@ -160,6 +160,8 @@ def _plainly(graph: Any, node: Any) -> list | None:
     scalar, x = getattr(node.op, "scalar_op", None), node.inputs[0]
     if scalar is None or isinstance(scalar, Identity):
         return [x]
+    if isinstance(scalar, Second) and None not in x.type.shape and x.type.shape == node.inputs[1].type.shape:
+        return [node.inputs[1]]
     if isinstance(scalar, Clip):
         return [pt.minimum(pt.maximum(x, node.inputs[1]), node.inputs[2]).astype(node.outputs[0].dtype)]
     if isinstance(scalar, Log1mexp):

@@ -66,6 +66,8 @@ def pack(value: Any, idata: xr.DataTree | None = None) -> bytes:
             group, name = path.rsplit("/", 1)
             del tree[group][name]
     attrs = {"format_version": FORMAT_VERSION, "written_by": __version__, "manifest": manifest}
+    for path in shown.keys() & arrays.keys():
+        tree[path].encoding = _encoding(arrays[path])
     own = {name: _variable(array) for name, array in arrays.items() if name not in shown}
     tree[GROUP] = xr.Dataset(own, attrs=attrs | {"sha256": _checksum(manifest, arrays)})
     # As bytes, because a view of HDF5's buffer that an error's traceback keeps alive can crash the process.
@@ -108,11 +110,16 @@ def _describe(node: Any, path: tuple, arrays: dict[str, np.ndarray], shown: dict
 
 
 def _variable(array: np.ndarray) -> xr.Variable:
-    """Compressed only where a trial shows that it pays: draws are noise, and would just take time."""
+    dims = [f"axis{i}_of_{n}" for i, n in enumerate(array.shape)]
+    return xr.Variable(dims, array, encoding={"_FillValue": None} | _encoding(array))
+
+
+def _encoding(array: np.ndarray) -> dict[str, Any]:
+    """Of noise, such as draws, only the exponents compress, once their bytes are shuffled together."""
     trial = array.flat[:4_000].tobytes()
-    packs = array.nbytes > 8_000 and len(zlib.compress(trial, 1)) < 0.7 * len(trial)
-    encoding = {"_FillValue": None} | ({"zlib": True, "complevel": 1} if packs else {})
-    return xr.Variable([f"axis{i}_of_{n}" for i, n in enumerate(array.shape)], array, encoding=encoding)
+    repeats = len(zlib.compress(trial, 1)) < 0.7 * len(trial)
+    worth = array.nbytes > (8_000 if repeats else LARGE / 10)
+    return {"zlib": True, "complevel": 1, "shuffle": not repeats} if worth else {}
 
 
 def _checksum(manifest: str, arrays: dict[str, np.ndarray]) -> str:

@@ -1,10 +1,11 @@
 """Opening saved posteriors and models."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import get_type_hints
 
 from bayesshift.evidence.fit import Fit
+from bayesshift.inference.class_means import redrawn
 from bayesshift.io.records import from_tree
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
@@ -26,6 +27,8 @@ def load(path: str | Path) -> Posterior | Model:
     saved = read_archive(path, PARTS)
     kind, inputs = saved.pop("kind"), saved.pop("inputs")
     if kind == "posterior":
+        if not (draws := saved["draws"]).evidence_mean.size:
+            saved["draws"] = replace(draws, evidence_mean=redrawn(saved["problem"], draws))
         return Posterior(**saved, inputs=Inputs.restored(**inputs))
     settings = saved.pop("settings")
     model = MODELS[kind](**settings | {"prior": from_tree(settings["prior"], Prior)})._keep(Fit(**saved))
