@@ -98,12 +98,17 @@ class BetaFamily:
         share, auc = _broadcast(prevalence=_inner(prevalence), auc=_unit(auc, "auc"))
         if (auc < 0.5).any():
             raise InputError(f"auc={auc.min():g} is worse than chance; a calibrated score has at least 0.5.")
-        low, high = np.log(_PERFECT), np.log(_CONSTANT)
-        for _ in range(60):  # AUC falls as the concentration rises, so bisect
-            middle = (low + high) / 2
-            too_good = beta_auc(np.exp(middle) * share, np.exp(middle) * (1 - share)) > auc
-            low, high = np.where(too_good, middle, low), np.where(too_good, high, middle)
-        return cls.from_concentration(prevalence=share, concentration=np.exp(high))
+        from scipy.optimize.elementwise import find_root
+
+        def excess(log_c: np.ndarray, share: np.ndarray, auc: np.ndarray) -> np.ndarray:
+            return beta_auc(np.exp(log_c) * share, np.exp(log_c) * (1 - share)) - auc
+
+        low, high = np.log([_PERFECT, _CONSTANT])
+        found = find_root(excess, (low, high), args=(share, auc), tolerances={"xatol": 1e-14})
+        beyond = np.where(found.f_bracket[1] > 0, high, low)  # an AUC that neither end reaches
+        return cls.from_concentration(
+            prevalence=share, concentration=np.exp(np.where(found.success, found.x, beyond))
+        )
 
     def scaled(self, factor: ArrayLike) -> "BetaFamily":
         """The member (factor·a, factor·b): the same prevalence, and a better model if factor < 1."""

@@ -1,11 +1,14 @@
 """An answer's tables, laid out for a terminal. `cli.answer` says what an answer holds."""
 
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from bayesshift.checks.check import NOTES, Check
 from bayesshift.report import tables
@@ -74,17 +77,19 @@ def paragraph(text: str, indent: str = "") -> str:
 
 def table(grid: Grid, names: int = 1) -> str:
     """Align the first `names` columns to the left and the rest to the right. Intervals get their own."""
-    columns: list[list[str]] = []
+    laid = Table(box=None, padding=(0, 1, 0, 2), show_header=False)
+    columns: list[Sequence[str]] = []
     for heading, *cells in zip(grid.columns, *grid.rows, strict=True):
         if heading:  # strips have none
             text, notes = zip(*map(_words, [heading, *cells]), strict=True)
             columns.append([text[0][0].lower() + text[0][1:], *text[1:]])
-            columns += [list(notes)] if notes[0] else []
-    for j, column in enumerate(columns):
-        width = max(map(cell_len, column))
-        gaps = [" " * (width - cell_len(cell)) for cell in column]
-        column[:] = (cell + gap if j < names else gap + cell for cell, gap in zip(column, gaps, strict=True))
-    return "\n".join(f"  {'   '.join(row)}".rstrip() for row in zip(*columns, strict=True))
+            columns += [notes] if notes[0] else []
+    for j in range(len(columns)):
+        laid.add_column(justify="left" if j < names else "right")
+    for row in zip(*columns, strict=True):
+        laid.add_row(*map(Text, row))
+    lines = Console(width=sys.maxsize).render_lines(laid, pad=False)  # a row is never folded
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
 
 
 def _words(cell: Cell) -> tuple[str, str]:
