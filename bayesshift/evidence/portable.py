@@ -63,12 +63,14 @@ class Portable:
     intercepts: np.ndarray | None  # (margins,); None for a forest
     trees: Trees | None = None
     scalers: tuple[np.ndarray, ...] = ()  # each a centre and a scale (2, d), applied first and in turn
+    rounds_scalers: bool = True  # to the rows' precision first, as scikit-learn has since 1.8
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Class probabilities (n, K) of rows (n, d)."""
         X = _rows(X, self.n_features)
-        for centre, scale in self.scalers:  # scikit-learn scales in the rows' own precision
-            X = (X - centre.astype(X.dtype)) / scale.astype(X.dtype)
+        for scaler in self.scalers:  # scikit-learn scales in the rows' own precision
+            centre, scale = scaler.astype(X.dtype if self.rounds_scalers else float)
+            X = ((X - centre).astype(X.dtype) / scale).astype(X.dtype)
         if self.trees is None:
             if not np.isfinite(X).all():
                 raise InputError(

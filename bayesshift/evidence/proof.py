@@ -99,7 +99,8 @@ def _convert(estimator: Any) -> Portable:
         centre = scaler.mean_ if scaler.with_mean else np.zeros(copy.n_features)
         scale = scaler.scale_ if scaler.with_std else np.ones(copy.n_features)
         copy = replace(copy, scalers=(np.stack([centre, scale]), *copy.scalers))
-    return copy
+    probe = StandardScaler().fit([[0.1]]).transform(np.array([[0.1]], np.float32))
+    return replace(copy, rounds_scalers=bool(probe[0, 0] == 0))
 
 
 def _forest(members: list[Any]) -> Portable:

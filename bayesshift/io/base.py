@@ -123,8 +123,9 @@ def to_pandas(cells: pa.Array | pa.ChunkedArray, *, exact: bool = False) -> Any:
         cells = cells.cast(pa.float64())
     elif pa.types.is_string_view(kind):
         cells = cells.cast(pa.large_string())
-    elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
-        cells = cells.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    elif pa.types.is_dictionary(kind):  # older versions of PyArrow refuse Polars' unsigned indices
+        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        cells = cells.cast(pa.dictionary(pa.int32(), values, kind.ordered))
     elif cells.null_count and pa.types.is_boolean(kind):
         return pd.BooleanDtype().__from_arrow__(cells)
     elif cells.null_count and exact and pa.types.is_integer(kind):

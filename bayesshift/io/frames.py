@@ -22,7 +22,7 @@ from bayesshift.io.stored import HELD_BYTES
 def survey_column(table: Table, column: pd.Series) -> tuple[Survey, pa.Array]:
     """Return a survey of a column of text or objects, and its cells as text."""
     try:
-        cells = pa.array(column.astype("str"), pa.large_string(), from_pandas=True)
+        cells = pa.array(column.astype("string"), pa.large_string(), from_pandas=True)
     except UnicodeError as error:
         raise InputError(
             f"Column {quote(column.name)} of {table.name} holds bytes that are not text. Decode or drop it."
@@ -65,10 +65,13 @@ class FrameTable(Table):
         return self._frame
 
     def kept(self) -> Table | None:
-        # A large frame is shared, as pandas copies on writing. Nothing guards a large array.
+        # A large frame is shared, if pandas copies on writing. Nothing guards a large array.
         small, own = 8 * self._frame.size <= HELD_BYTES, copy.copy(self)
-        own._frame, own._unjudged = self._frame.copy(deep=small), set(self._unjudged)
-        return own if small or self.named else None
+        if not (small or self.named):
+            return None
+        guarded = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+        own._frame, own._unjudged = self._frame.copy(deep=small or not guarded), set(self._unjudged)
+        return own
 
     def chunks(self, columns: Columns = None) -> Iterator[pd.DataFrame]:
         frame = self.frame(columns)

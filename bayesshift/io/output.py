@@ -157,7 +157,7 @@ def _arrow(column: pd.Series) -> pa.Array:
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # a mixture of types
-        array = pa.array(column.astype("str"), from_pandas=True)
+        array = pa.array(column.astype("string"), from_pandas=True)
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     if isinstance(array.type, pa.UuidType):
