@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bayesshift.models.counts import true_prevalence as true_prevalence
     from bayesshift.models.from_audit import from_audit as from_audit
     from bayesshift.models.gaussian import GaussianModel as GaussianModel
+    from bayesshift.models.latent import LatentClassModel as LatentClassModel
     from bayesshift.models.score import ScoreModel as ScoreModel
     from bayesshift.posterior.core import Posterior as Posterior
     from bayesshift.problem.prior import Prior as Prior
@@ -37,6 +38,7 @@ _HOMES = {
     "Costs": "formulas.costs",
     "GaussianModel": "models.gaussian",
     "InputError": "errors",
+    "LatentClassModel": "models.latent",
     "Posterior": "posterior.core",
     "Prior": "problem.prior",
     "ScoreModel": "models.score",

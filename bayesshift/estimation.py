@@ -16,7 +16,7 @@ from bayesshift.evidence.wrapped import named_columns
 from bayesshift.io.frames import Part
 from bayesshift.io.identifiers import is_id_name, is_identifier, is_text, repeated_id
 from bayesshift.io.names import find_column, find_columns, has_columns, listing, name_key, read_labels
-from bayesshift.io.roles import NUMBER_ROLES, attach
+from bayesshift.io.roles import NUMBER_ROLES, attach, by_columns
 from bayesshift.io.tables import Table, check_encoding, open_table
 from bayesshift.models.base import Model
 from bayesshift.models.beta import BetaModel
@@ -221,7 +221,7 @@ def estimate(
     clusters = [cluster] if isinstance(cluster, str) else []
     if isinstance(label, Sequence | np.ndarray | pd.Series) and not isinstance(label, str):
         raise InputError("label= names a column; add the labels to the source, or use a model's fit(X, y).")
-    roles = [name for name in (by, labels, time) if isinstance(name, str)]
+    roles = [name for name in (*by_columns(by), labels, time) if isinstance(name, str)]
     table = _open(_in_memory(source), fitting)
     other = None if target is None else _open(target, fitting)
     check_encoding(encoding, table, other)
@@ -275,7 +275,7 @@ def _one_table(table: Table, fitting: dict[str, Any], adapting: dict[str, Any]) 
             exclude = fitting["exclude"] + _names(fitting["weights"])
             fitting = fitting | {"weights": weights, "exclude": exclude}
             model = _fit(source, None, fitting)
-    if by is not None and fitting["groups"] is None:
+    if isinstance(by, str) and fitting["groups"] is None:  # crossed cells are too small to be groups
         group_by_stratum(model, source, by)
     return adapt_within(model, source, target, **adapting)
 
@@ -337,7 +337,7 @@ def _model(model: Any, kind: str | None, prior: Prior | None, trained: Any) -> M
 def _open(data: Any, given: dict[str, Any]) -> Table:
     """Columns that name things are kept as they are written, though they may look like numbers."""
     text = [given.get(role) for role in ("label", "labels", "by", *ROLES) if role not in NUMBER_ROLES]
-    text += _names(given["exclude"]) + _names(given["result"])
+    text += _names(given["exclude"]) + _names(given["result"]) + by_columns(given.get("by"))
     return open_table(data, text=[name for name in text if isinstance(name, str)], encoding=given["encoding"])
 
 

@@ -275,7 +275,7 @@ def test_a_nearly_empty_region_bounds_the_false_positives_of_the_others():
         ({"specificity": stats.norm(0.9, 0.01)}, "is not a rate"),
         ({"specificity": stats.beta(2, 2, scale=0.5)}, "is not a rate"),
         ({"positives": 101}, "cannot be"),
-        ({"positives": 0.3}, "whole numbers"),
+        ({"positives": 0.3}, "give counts"),
         ({"positives": 0, "total": 0}, "a total from 1"),
         ({"total": 10**30}, "a total from 1"),
         ({"positives": {"a": 1, "b": 2}}, "two dicts"),

@@ -1,6 +1,7 @@
 """The checks that every posterior gets."""
 
 from bayesshift.checks.audits import audit_agreement, audit_selection
+from bayesshift.checks.census import census
 from bayesshift.checks.check import Check
 from bayesshift.checks.drift import drift
 from bayesshift.checks.mixture import mixture
@@ -18,6 +19,8 @@ def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
             "The prevalence was stated, not estimated, so nothing shows whether the classes have changed."
         )
         return [Check("mixture", None, message), sampler(draws)]
+    if problem.direct:
+        return [prior(problem, draws), sampler(draws)]
     design = Design.of(problem, draws)
     same_rows = problem.drift.origin == "same rows"  # then the source has nothing to differ from
     checks: list[Check | None] = [
@@ -27,4 +30,8 @@ def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
     ]
     if problem.summary.audits:
         checks += [audit_selection(problem), None if same_rows else audit_agreement(problem, design)]
-    return [check for check in (*checks, prior(problem, draws), sampler(draws)) if check is not None]
+    return [
+        check
+        for check in (*checks, census(problem.strata), prior(problem, draws), sampler(draws))
+        if check is not None
+    ]

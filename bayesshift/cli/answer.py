@@ -21,7 +21,7 @@ def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: 
     view = Outlook(post, args.positive, args.ci_prob, args.ci_kind)
     ci, k, summary, named = view.ci, view.named, post.problem.summary, given(args, "positive")
     one_cut = costs is not None and k is not None and not costs.per_row and args.capacity is None
-    performance = None
+    performance, crossed = None, post.problem.strata.crossed if post.problem.strata else ()
     if args.threshold is not None:
         performance = {"threshold": post.performance(threshold=args.threshold, **named, **ci)}
     elif one_cut:
@@ -39,6 +39,8 @@ def describe(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: 
         "shift": view.shift or None,
         "period": view.period,
         "strata": None if post.strata is None else _strata(post, ci),
+        "margins": {name: post.summary(by=name, **ci).drop(columns="source") for name in crossed} or None,
+        "error_rates": post.error_rates(**ci) if post.method == "latent" else None,
         "alert": args.alert_above and _alert(post, args),
         "differences": args.difference
         and [{"a": a, "b": b, "difference": post.difference(a, b, **ci)} for a, b in args.difference],

@@ -29,6 +29,7 @@ from bayesshift.errors import InputError
 from bayesshift.formulas.costs import Costs
 from bayesshift.io.names import has_columns, name_key, read_labels
 from bayesshift.io.output import atomic
+from bayesshift.io.roles import by_columns
 from bayesshift.io.tables import Table
 from bayesshift.posterior.core import Posterior
 from bayesshift.problem.prior import Prior
@@ -54,7 +55,14 @@ def run(args: Namespace) -> tuple[str, list[str], str]:
         return _pick(args), [], ""
     if args.command == "backtest":
         return _backtest(args, costs), [], ""
-    post = {"estimate": _estimate, "adapt": _adapt, "report": _report, "counts": _counts}[args.command](args)
+    commands = {
+        "estimate": _estimate,
+        "adapt": _adapt,
+        "report": _report,
+        "counts": _counts,
+        "latent": _latent,
+    }
+    post = commands[args.command](args)
     rules = given(args, "threshold", "capacity") if costs else {}
     needs_rows = costs and (costs.per_row or (args.capacity is not None and not post.problem.summary))
     if needs_rows and is_settled(args):
@@ -178,7 +186,14 @@ def _adapt(args: Namespace) -> Posterior:
 
 
 def _target_rows(args: Namespace, *text: Any) -> Table:
-    return opened(args, args.target, *text, *(args.id or ()), *given(args, "by", "time", "labels").values())
+    return opened(
+        args,
+        args.target,
+        *text,
+        *(args.id or ()),
+        *by_columns(args.by),
+        *given(args, "time", "labels").values(),
+    )
 
 
 def _report(args: Namespace) -> Posterior:
@@ -189,17 +204,35 @@ def _report(args: Namespace) -> Posterior:
 
 
 def _counts(args: Namespace) -> Posterior:
-    options = given(args, "sensitivity", "specificity", *SAMPLING.split())
-    post = bs.true_prevalence(**read_counts(args), **options, **_prior(args))
+    options = given(args, "sensitivity", "specificity", "study_sd", *SAMPLING.split())
+    post = bs.true_prevalence(**options | read_counts(args), **_prior(args))
     note = encoding_note("table", opened(args, args.counts[0]).encoding) if args.by else ()
     return replace(post, model_checks=post.model_checks + note)
+
+
+def _latent(args: Namespace) -> Posterior:
+    rates: dict[str, Any] = {}
+    for name, texts in given(args, "sensitivity", "specificity").items():
+        rates[name] = {column: rate for column, _, rate in (text.rpartition("=") for text in texts)}
+        if "" in rates[name] or len(rates[name]) < len(texts):
+            raise InputError(f"--{name} must name each test once, as in --{name} serology=0.8..0.95.")
+    table, ids = _target_rows(args), [*map(name_key, args.id or ())]
+    options = given(args, "labels", "by", "positive", "draws", "seed", "sampler")
+    tests = args.tests or [name for name in table.columns if name_key(name) not in ids]
+    model = bs.LatentClassModel(**rates, independent=args.independent, **_prior(args))
+    return model.adapt(table, tests=tests, counts=args.count, population=read_population(args), **options)
 
 
 def _write(post: Posterior, costs: Costs | None, rules: dict[str, Any], args: Namespace) -> dict[str, str]:
     ci = given(args, "ci_prob", "ci_kind")
     if args.output is not None:
         acting = given(args, "capacity", "positive") if costs else {}
-        names = [post.problem.strata and post.problem.strata.column, *post.problem.source.time_columns]
+        strata = post.problem.strata
+        names = [
+            strata and strata.column,
+            *(strata.crossed if strata else ()),
+            *post.problem.source.time_columns,
+        ]
         kept = None if post.problem.periods else post.inputs.target  # else it is one period of several
         post.write(
             kept or opened(args, args.target or args.source, *filter(None, names), *(args.id or ())),

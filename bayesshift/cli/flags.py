@@ -9,6 +9,7 @@ from bayesshift.cli.values import (
     capacity,
     cluster,
     cost,
+    crossed,
     forecast,
     names,
     number,
@@ -23,7 +24,7 @@ OUTCOMES = {
     "true_positive": "acting on a positive row (default 0)",
     "true_negative": "leaving a negative row alone (default 0)",
 }
-_RATE = "counts (103/122), a fixed share (0.9) or a range (0.6..1)"
+_RATE = "counts (103/122), several studies' (78/85,27/37), a share (0.9), a range (0.6..1) or a column"
 
 
 def _flag(metavar: Any, help: str, type: Callable[[str], Any] = str, **more: Any) -> dict[str, Any]:
@@ -81,7 +82,9 @@ FLAGS: dict[str, dict[str, Any]] = {
     "prior": _flag(
         "CLASS=ROWS,...", "a belief about the target's prevalence, as rows already seen: 0=18,1=2", by_class
     ),
-    "by": _flag("COL", "give a prevalence for each stratum that this column names"),
+    "by": _flag(
+        "COL,...", "give a prevalence for each stratum, or for each cell of several columns", crossed
+    ),
     "ordered": _flag(
         "FIRST,...",
         "the strata are periods, to be smoothed: in their natural order, or the one listed",
@@ -89,7 +92,9 @@ FLAGS: dict[str, dict[str, Any]] = {
         nargs="?",
         const=True,
     ),
-    "population": _flag("SIZES", "the strata's sizes: NAME=SIZE,... or a file of two columns"),
+    "population": _flag(
+        "SIZES", "the strata's sizes: NAME=SIZE,... or a file with the --by columns and one of sizes"
+    ),
     "draws": _flag("N", "posterior draws (default 4000)", whole),
     "seed": _flag("N", "default 0", whole),
     # Which rows to label
@@ -101,11 +106,17 @@ FLAGS: dict[str, dict[str, Any]] = {
     # A test's counts
     "sensitivity": _flag("RATE", f"among true positives: {_RATE}", required=True),
     "specificity": _flag("RATE", "among true negatives, in the same forms", required=True),
+    "study_sd": _flag("SD", "the prior's scale for how much studies' log odds differ (default 1)", number),
+    "pool_size": _flag("N,...|COL", "the cases in each pool; the counts are then of pools"),
     "audits": _flag(
         "K/N", "of N further random cases whose truth is known, K were positive; with FILE, two columns"
     ),
     "positives": _flag("COL", "FILE's column of positive results (default: positives)"),
     "total": _flag("COL", "FILE's column of cases tested (default: total)"),
+    # Several tests
+    "tests": _columns("the tests' results (default: every column with no other role)"),
+    "count": _flag("COL", "the cases that each row stands for"),
+    "independent": {"help": "assume that the tests err independently", "action": "store_true"},
     # Decisions
     **{outcome: _flag("COST|COL", f"the cost of {event}", cost) for outcome, event in OUTCOMES.items()},
     "costs": _flag("FILE", "a table with the true classes first, then a column for each action"),

@@ -5,6 +5,7 @@ from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesshift.cli import values
@@ -14,7 +15,7 @@ from bayesshift.formulas.costs import Costs
 from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.output import check_archive_path, check_report_path, check_table_path, check_writable
 from bayesshift.io.tables import Table, numbers, open_table
-from bayesshift.problem.target import read_strata
+from bayesshift.problem.target import columns_of, read_strata
 
 NO_STRATA = "--difference compares two strata; name their column with --by."
 
@@ -140,7 +141,7 @@ def read_costs(args: Namespace) -> Costs | None:
     return Costs.binary(**outcomes)
 
 
-def read_population(args: Namespace) -> dict[str, float] | None:
+def read_population(args: Namespace) -> dict[str, float] | pd.DataFrame | None:
     if (text := args.population) is None:
         return None
     if "=" in text and not Path(text).exists():
@@ -148,6 +149,8 @@ def read_population(args: Namespace) -> dict[str, float] | None:
             return values.by_name(text)
         except ArgumentTypeError as error:
             raise InputError(f"--population: {error}.") from None
+    if isinstance(args.by, tuple):
+        return opened(args, text, *args.by).frame()
     layout = "two columns, the stratum and its size"
     table = read_named_rows(args, text, layout)
     if table.shape[1] > 1:
@@ -163,14 +166,17 @@ def read_named_rows(args: Namespace, path: str, layout: str) -> pd.DataFrame:
     return read_columns(args, path, first, others)
 
 
-def read_columns(args: Namespace, path: str, names: str, columns: list[str]) -> pd.DataFrame:
-    """Columns of numbers, indexed by the column `names`, in which no name repeats."""
-    table = opened(args, path, names)
-    frame = table.frame([names, *columns])
+def read_columns(
+    args: Namespace, path: str, names: Any, columns: list[str], repeats: bool = False
+) -> pd.DataFrame:
+    """Columns of numbers, indexed by any column `names`, in which no name `repeats` unless it may."""
+    table = opened(args, path, *(keys := columns_of(names)))
+    frame = table.frame([*keys, *columns])
     if not len(frame):
         raise InputError(f"{path} has no rows; give at least one.")
-    index = pd.Index(read_strata(table, frame, frame.columns[0]))
-    if index.has_duplicates:
+    levels = [read_strata(table, frame, key) for key in frame.columns[: len(keys)]] or [np.arange(len(frame))]
+    index = pd.MultiIndex.from_arrays(levels) if levels[1:] else pd.Index(levels[0])
+    if index.has_duplicates and not repeats:
         row = index.duplicated().argmax()
         raise InputError(
             f"{table.place(frame.index[row])}: {index[row]!r} has a row already; give it only one."

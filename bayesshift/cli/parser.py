@@ -80,10 +80,21 @@ COMMANDS = {
         "(POSITIVES TOTAL | FILE --by COL) --sensitivity RATE --specificity RATE",
         {
             "": "COUNTS encoding",
-            "the test": "sensitivity specificity",
-            "the sample": f"audits positives total by {SAMPLING} population prior",
+            "the test": "sensitivity specificity study_sd",
+            "the sample": f"pool_size audits positives total by {SAMPLING} population prior",
             "decisions": f"{_COSTS} capacity",
             "the answer": f"{_ANSWER} save {_EXITS}",
+        },
+    ),
+    "latent": (
+        "Find the prevalence from several tests or judges, with no gold standard.",
+        "FILE",
+        {
+            "": "TARGET encoding",
+            "the tests": "tests sensitivity specificity independent positive",
+            "the sample": "count labels by population prior draws seed sampler",
+            "decisions": f"{_COSTS} capacity",
+            "the answer": f"{_ANSWER.removesuffix(' forecast')} output id save {_EXITS}",
         },
     ),
 }
@@ -102,6 +113,16 @@ _OWN: dict[tuple[str, str], dict[str, Any]] = {
     ("report", "TARGET"): {"help": "rows, for --output or costs in a column"},
     ("counts", "drift"): {"help": "how far the test's error rates may have moved"},
     ("counts", "population"): {"help": f"{FLAGS['population']['help']}, or a column of FILE"},
+    ("latent", "TARGET"): {"help": "a column of results for each test", "metavar": "FILE", "nargs": None},
+    **{
+        ("latent", name): {
+            "help": "one test's: 103/122, 0.9, 0.6..1 or 'beta(4,13)'; may be repeated",
+            "metavar": "COL=RATE",
+            "required": False,
+            "action": "append",
+        }
+        for name in ("sensitivity", "specificity")
+    },
     **{("counts", outcome): {"metavar": "COST"} for outcome in OUTCOMES},
 }
 _EXAMPLES = """examples:

@@ -15,6 +15,11 @@ def names(text: str) -> list[str]:
     return parts
 
 
+def crossed(text: str) -> str | tuple[str, ...]:
+    """One column, or several."""
+    return (*found,) if len(found := names(text)) > 1 else found[0]
+
+
 def number(text: str) -> float:
     try:
         value = float(text)

@@ -1,5 +1,6 @@
 """How well a rule finds one class in the target."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,6 +60,9 @@ def performance(
     if post.problem.audits and table.ndim == 2:
         own = (Rates(rates.log_ratio, *counted_means(post.problem, post.draws, t)) for t in range(len(each)))
         return np.hstack([_metrics(one, k, flagged) for one in own])
+    if post.draws.in_stratum(0) is not post.draws:
+        apart = (replace(post, draws=post.draws.in_stratum(t))._rates for t in range(len(each)))
+        return np.hstack([_metrics(one, k, flagged, each[[t]]) for t, one in enumerate(apart)])
     return _metrics(rates, k, flagged, each)
 
 

@@ -13,7 +13,7 @@ from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding, numbers
 from bayesshift.problem.audits import doubt
 from bayesshift.problem.sums import group_codes, stratum_codes
-from bayesshift.problem.target import read_clusters, read_strata, read_weights
+from bayesshift.problem.target import columns_of, read_clusters, read_strata, read_weights
 from bayesshift.sampling.routes import generator
 
 if TYPE_CHECKING:
@@ -89,6 +89,8 @@ def pick_for(
                 "Some rows have labels already; give those as labels=, so that none is picked again."
             )
         roles["labels"] = post.inputs.labels
+    if roles["by"] is None and problem.strata and problem.strata.crossed:
+        roles["by"] = problem.strata.crossed
     table, columns = attach(X, known.values(), encoding=encoding, **roles)
     check_encoding(encoding, table)
     columns = {
@@ -100,7 +102,7 @@ def pick_for(
         )
     if problem.strata and "by" not in columns:
         raise InputError(f"{table.name} does not say which stratum each row is in; give that as by=.")
-    frame = table.frame([*evidence.columns(table), *columns.values()])
+    frame = table.frame([*evidence.columns(table), *(n for own in columns.values() for n in columns_of(own))])
     corrector, stratum = post._corrector(), np.zeros(len(frame), int)
     odds = np.exp(np.log(corrector.prevalence + 1e-300).mean(0, keepdims=True))
     weight = read_weights(table, frame, columns["weights"]) if "weights" in columns else np.ones(len(frame))

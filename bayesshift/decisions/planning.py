@@ -32,7 +32,16 @@ def width_shares(design: Design, ci_prob: float) -> np.ndarray:
     return np.maximum(np.column_stack([no_drift - target, target, whole - no_drift]) / whole[:, None], 0)
 
 
+def need_moments(problem: Problem) -> None:
+    if problem.direct:
+        raise InputError(
+            "Widths are not forecast for pools, rates by stratum or latent classes; to see what more data "
+            "would do, estimate again with larger counts."
+        )
+
+
 def check_plan(problem: Problem, source_labels: int, target_rows: int, audits: int) -> None:
+    need_moments(problem)
     more = source_labels, target_rows, audits
     if not (all(isinstance(n, int | np.integer) and n >= 0 for n in more) and any(more)):
         raise InputError(

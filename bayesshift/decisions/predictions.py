@@ -14,12 +14,12 @@ from bayesshift.decisions.shares import find_strata, need_strata, strata_of
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence
 from bayesshift.formulas.costs import best_action, expected_loss, has_values
-from bayesshift.io.names import find_column, find_columns, has_columns
+from bayesshift.io.names import find_columns, has_columns
 from bayesshift.io.output import check_writable, write_table
 from bayesshift.io.progress import track
 from bayesshift.io.roles import attach
 from bayesshift.io.tables import Table, check_encoding, open_table
-from bayesshift.problem.target import read_strata
+from bayesshift.problem.target import columns_of, read_strata
 
 if TYPE_CHECKING:
     from bayesshift.posterior.core import Posterior
@@ -32,10 +32,12 @@ def open_rows(
 ) -> tuple[Table, Any]:
     """The table, and the column that names each row's stratum, if it has one."""
     strata = strata_of(post.problem) if by is None else need_strata(post.problem)
-    column = strata.column if strata and by is None else None
-    table, columns = attach(X, [*ids, *([column] if column else [])], encoding=encoding, by=by)
+    names = columns_of(strata.crossed or strata.column) if strata and by is None else []
+    table, columns = attach(X, [*ids, *names], encoding=encoding, by=by)
     check_encoding(encoding, table)
-    return table, find_column(table, column) if column and has_columns(table, [column]) else columns.get("by")
+    if names and has_columns(table, names):
+        columns = attach(table, by=names)[1]
+    return table, columns.get("by")
 
 
 def predict(post: "Posterior", table: Table, by: Any, level: Level | None = None) -> np.ndarray:
@@ -94,7 +96,7 @@ def _chunks(
     post: "Posterior", table: Table, by: Any, rule: Rule | None = None, ids: Sequence = ()
 ) -> Iterator[pd.DataFrame]:
     columns = [*post.evidence.columns(table), *ids, *(rule.columns(table) if rule else [])]
-    columns += [] if by is None else [by]
+    columns += columns_of(by)
     empty = True
     # Costs that came as one value a row pair with the whole table.
     for chunk in [table.frame(columns)] if rule and has_values(rule.costs) else table.chunks(columns):

@@ -1,17 +1,22 @@
 """What the draws say about the prevalence: of the population or the batch, by stratum or in total."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from bayesshift.decisions.intervals import share_interval
 from bayesshift.errors import InputError
-from bayesshift.io.names import label_key, listing, quote
+from bayesshift.io.names import label_key, listing, name_key, quote
+from bayesshift.io.roles import by_columns
+from bayesshift.problem.census import cell_values
 from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.prior import by_class
 from bayesshift.problem.problem import Problem, Strata
-from bayesshift.problem.sums import stratum_codes
+from bayesshift.problem.sums import in_order, stratum_codes
+from bayesshift.problem.target import CROSS
 
 
 def strata_of(problem: Problem) -> Strata | None:
@@ -69,6 +74,44 @@ def shares(problem: Problem, draws: Draws, *, batch: bool = False, total: bool =
     return Variable(draws.batch if batch and draws.batch is not None else draws.prevalence, ("class",))
 
 
+def margin(problem: Problem, draws: Draws, by: Any) -> tuple[Problem, Draws]:
+    """With the cells added up over every column but those in `by`, for `summary` and `shares` alone."""
+    strata, wanted = need_strata(problem), [name_key(name) for name in by_columns(by)]
+    if not wanted or not {*wanted} <= {*(keys := [*map(name_key, strata.crossed)])}:
+        raise InputError(
+            f"by={quote(by)} must be among the columns that were crossed, [{listing(strata.crossed)}]."
+        )
+    columns = cell_values(strata.names)
+    written = np.array(
+        [*map(CROSS.join, zip(*(np.take(*columns[keys.index(key)]) for key in wanted), strict=True))]
+    )
+    names = in_order(pd.unique(written), False)
+    member = csr_array((np.ones(len(written)), (stratum_codes(written, names), np.arange(len(written)))))
+
+    def mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Over the first axis, which is that of the cells."""
+        sums = member * (weight + 1e-100) @ values.reshape(len(values), -1)
+        return (sums / (member @ (weight + 1e-100))[:, None]).reshape(-1, *values.shape[1:])
+
+    assert strata.weight is not None
+    weights, rows = (
+        {"stratum_prevalence": strata.population, "stratum_batch_prevalence": strata.weight},
+        member @ strata.rows,
+    )
+    stored = {
+        name: Variable(
+            mean(draws.stored[name].values.swapaxes(0, 1), own).swapaxes(0, 1),
+            ("stratum", "class"),
+            {"stratum": names},
+        )
+        for name, own in weights.items()
+    }
+    naive = np.where(rows[:, None] > 0, mean(np.nan_to_num(strata.naive), strata.weight), np.nan)
+    return replace(problem, strata=replace(strata, names=names, rows=rows, naive=naive)), replace(
+        draws, stored=stored
+    )
+
+
 def summary(
     problem: Problem, draws: Draws, ci_prob: float, ci_kind: str, *, batch: bool, total: bool
 ) -> pd.DataFrame:
@@ -79,6 +122,8 @@ def summary(
     columns["source"] = np.broadcast_to(problem.source.prevalence, values.shape[1:])
     if strata:
         columns["naive"] = strata.population @ strata.naive if total else strata.naive
+        if total and problem.summary and not strata.rows.all():  # cells with no rows have no count to weigh
+            columns["naive"] = problem.summary.naive
     elif problem.summary:
         columns["naive"] = problem.summary.naive
     index = pd.Index(problem.source.classes, name="class")

@@ -29,22 +29,42 @@ class Rate(NamedTuple):
     high: float = 1
     belief: Belief | None = None  # where the Beta only resembles it
 
+    @property
+    def mean(self) -> float:
+        share = (self.a + self.right) / (self.a + self.b + self.right + self.wrong)
+        return share if self.belief else self.low + (self.high - self.low) * share
+
 
 def is_count(value: Any) -> bool:
     number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
-    return number and 0 <= value <= MAX_COUNT and value == int(value)
+    return number and 0 <= value <= MAX_COUNT
 
 
-def read_counts(given: Any, name: str) -> tuple[int, int]:
+def is_part(part: Any, whole: Any) -> bool:
+    """Effective counts may be fractions, but 0.3 of exactly 100 is a share given in place of a count."""
+    return is_count(part) and is_count(whole) and part <= whole and not (0 < part < 1 and whole == int(whole))
+
+
+def read_studies(given: Any, name: str) -> np.ndarray | None:
+    """The wrong and right results (J, 2) in each validation study, if this is a list of them."""
+    given = given.split(",") if isinstance(given, str) and "/" in given and "," in given else given
+    if not (isinstance(given, list | tuple | np.ndarray) and np.iterable(given) and len(given)):
+        return None
+    if not all(_is_pair(one) or (isinstance(one, str) and "/" in one) for one in given):
+        return None
+    return np.array([(whole - part, part) for part, whole in (read_counts(one, name) for one in given)])
+
+
+def read_counts(given: Any, name: str) -> tuple[float, float]:
     """A part and its whole, from (3, 10) or "3/10"."""
-    written = isinstance(given, str) and re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", given)
+    written = isinstance(given, str) and re.fullmatch(f"{_NUMBER}/{_NUMBER}", given)
     pair = tuple(map(float, written.groups()) if written else given if _is_pair(given) else ())
-    if not (pair and all(map(is_count, pair)) and pair[0] <= pair[1]):
+    if not (pair and is_part(*pair)):
         raise InputError(
-            f"{name}={quote(given)} must be two whole numbers, a part and then its whole, such as (3, 10) or "
+            f"{name}={quote(given)} must be two counts, a part and then its whole, such as (3, 10) or "
             f"'3/10', up to {MAX_COUNT:.0e}."
         )
-    return int(pair[0]), int(pair[1])
+    return float(pair[0]), float(pair[1])
 
 
 def read_rate(given: Any, name: str) -> Rate:
@@ -57,12 +77,15 @@ def read_rate(given: Any, name: str) -> Rate:
     if _is_pair(given) or (isinstance(given, str) and "/" in given):
         right, tested = read_counts(given, name)
         return Rate(right=right, wrong=tested - right)
+    written = isinstance(given, str) and re.fullmatch(rf"beta\({_NUMBER},{_NUMBER}\)", given.strip().lower())
+    if written and float(written[1]) * float(written[2]) > 0:
+        return Rate(float(written[1]), float(written[2]))
     family = getattr(getattr(given, "dist", None), "name", None)
     if family == "beta" and given.support() == (0, 1):
         shape = dict(zip("ab", given.args, strict=False)) | given.kwds
         return Rate(float(shape["a"]), float(shape["b"]))
-    if family is None and is_distribution(given):
-        if not (belief := Belief.of(given, name)).single:
+    if isinstance(given, Belief) or (family is None and is_distribution(given)):
+        if not (belief := given if isinstance(given, Belief) else Belief.of(given, name)).single:
             raise InputError(f"{name} is one proportion, so it takes no Dirichlet; give a Beta.")
         own = None if belief.table is None else belief
         return Rate(belief.alpha[1], belief.alpha[0], 0, 0, *belief.support, own)

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, RowSampler
 from bayesshift.evidence.blanks import refuse_blanks
-from bayesshift.evidence.features import select_columns
+from bayesshift.evidence.features import is_attached, select_columns
 from bayesshift.io.names import label_key, listing
 from bayesshift.io.records import record
 from bayesshift.io.tables import Table
@@ -21,6 +21,10 @@ MAX_RESULTS = 200
 OTHER, BLANK = "(other)", "(blank)"
 LEAST_RATE = 1e-12  # keeps a perfect test's log ratios finite
 FACE_VALUE = 1e-5  # breaks a tie in favour of the class that a result names
+# How a yes-or-no result may be written.
+VERDICTS = dict.fromkeys(("positive", "pos", "+", "yes"), "1") | dict.fromkeys(
+    ("negative", "neg", "-", "no"), "0"
+)
 
 
 def read_results(table: Table, chunk: pd.DataFrame, columns: list) -> tuple[np.ndarray, list[str]]:
@@ -67,10 +71,19 @@ class ResultEvidence(Evidence):
     folds: np.ndarray | None = None  # (F, J + 1, K): log rates without each fold
 
     def columns(self, table: Table) -> list:
+        if (
+            self.rates.bounds is not None
+            and not self.named
+            and sum(not is_attached(name) for name in table.columns) > 1
+        ):
+            raise InputError(
+                f"{table.name} has several columns; name that of the results with from_rates(result=...)."
+            )
         return select_columns(table, self.names, self.named)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
         codes, names = read_results(table, chunk, self.columns(table))
+        names = names if self.rates.bounds is None else [VERDICTS.get(name, name) for name in names]
         place = pd.Index(self.results).get_indexer(names)
         known = self.rates.counts.sum(0)
         blank = np.array([BLANK in name for name in names], bool)[codes]

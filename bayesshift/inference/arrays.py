@@ -36,6 +36,8 @@ def blocks(problem: Problem, rng: np.random.Generator) -> list[tuple[Arrays, Arr
     if not problem.strata or (audited and len(audited.strata) == len(problem.strata.names)):
         return [(data, starts)]
     own = _plain(strata.arrays(problem))
+    if problem.strata.crossed:  # cells with no rows are predicted afterwards
+        own |= {name: own[name][problem.strata.rows > 0] for name in ("stratum_counts", "cell_values")}
     return [(data, starts), (own, strata.starts(own, STARTS, rng))]
 
 

@@ -37,6 +37,9 @@ FORECAST = "forecast_centre", "forecast_variance", "forecast_chance"
 # Steps on the way to other variables, which a posterior does not keep.
 WORKINGS = (
     "overruled_prevalence",
+    "column_effects",
+    "cell_effects",
+    "cell_worth",
     "audit_intercept",
     "audited_prevalence",
     "stratum_expected",
@@ -113,7 +116,7 @@ def completed(
         draws = _with_moments(problem, prevalence, prevalence if audits else None, stored, rng)
     if problem.strata:
         both = np.empty((2, len(draws), len(problem.strata.names), problem.n_classes))
-        if "stratum_worth" in drawn:
+        if "stratum_worth" in drawn or "cell_worth" in drawn:
             both[0], both[1] = strata.by_stratum(problem, draws, drawn, rng)
         if audits:
             both[0][:, audits.strata], both[1][:, audits.strata] = populations, counted

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesshift.errors import InputError
+from bayesshift.inference import regression
 from bayesshift.problem.draws import Draws, Variable
 from bayesshift.problem.problem import Problem
 
@@ -76,6 +77,9 @@ def arrays(problem: Problem) -> dict[str, Any]:
         "unlike_prior": np.column_stack([1 - middle, middle])
         * (12 * middle * (1 - middle) / gain**2 - 1).clip(2)[:, None],
     }
+    if strata.crossed:
+        data["cell_values"], data["column_values"] = regression.design(strata.names)
+        data["effect_scale"] = np.clip(gain * pooled * (1 - pooled) / (level * (1 - level)), 0.1, 1)
     if waves := strata.ordered * min(count // 3, MOST_WAVES, max(MOST_TERMS // len(gain), 1)):
         wave = np.arange(1, waves + 1)
         data["stratum_basis"] = np.cos(np.pi * np.outer(np.arange(count) + 0.5, wave) / count)
@@ -86,6 +90,8 @@ def arrays(problem: Problem) -> dict[str, Any]:
 
 def starts(data: dict[str, np.ndarray], n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Rough draws by weighted least squares. They only save the sampler time."""
+    if "column_values" in data:
+        return regression.starts(data, n, rng)
     counts, level = data["stratum_counts"], expit(data["level_centre"])
     size, unit = counts.sum(2) + 1e-6, level * (1 - level)
     odds = (counts[..., 1] / size - level) / unit
@@ -128,10 +134,18 @@ def by_stratum(
     both = np.empty((2, len(whole), len(size), k))
     for start in range(0, len(whole), step := max(BLOCK_CELLS // both[0, 0].size, 200)):
         block = np.arange(start, min(start + step, len(whole)))
-        again = block % len(drawn["stratum_worth"])
-        level, worth, unlike = (drawn[f"stratum_{name}"][again] for name in ("expected", "worth", "unlike"))
-        alike = worth[:, None, :, None] * np.stack([1 - level, level], -1)
-        alpha = np.where((rng.random(unlike.shape) < unlike)[..., None], data["unlike_prior"], alike) + counts
+        again = block % len(drawn["stratum_level"])
+        if strata.crossed:
+            level = regression.levels(drawn, again, data["cell_values"])
+            alpha = drawn["cell_worth"][again, None, :, None] * np.stack([1 - level, level], -1) + counts
+        else:
+            level, worth, unlike = (
+                drawn[f"stratum_{name}"][again] for name in ("expected", "worth", "unlike")
+            )
+            alike = worth[:, None, :, None] * np.stack([1 - level, level], -1)
+            alpha = (
+                np.where((rng.random(unlike.shape) < unlike)[..., None], data["unlike_prior"], alike) + counts
+            )
         rate = rng.beta(alpha[..., 1] + 1e-9, alpha[..., 0] + 1e-9)
         unsure = (rate * (1 - rate) / (alpha[..., 0] + alpha[..., 1] + 1)).mean(0) / gain**2
         share, look, centre = (
@@ -154,12 +168,14 @@ def by_stratum(
         total = whole.batch[block] + kept * (centre[:, 0] - whole.batch[block])
         total = np.clip(seen.weight @ share, 0, 1) if problem.audited else total
         unsure = unsure + drift.mean(0)[:, own] + 1e-18
-        share = both[0, block] = _simplex(_adding_up(share[..., own], unsure, seen.weight, total[:, own]))
+        # Each gives way by its covariance with the total, which a regression spreads to unsampled cells.
+        give = (rate * (1 - rate)).mean(0) + 1e-18 if strata.crossed else seen.weight[:, None] * unsure
+        share = both[0, block] = _simplex(_adding_up(share[..., own], give, seen.weight, total[:, own]))
 
         between, within = share * (1 - share) / size, share @ seen.variance / size + drift
         trust = between / (between + within + 1e-300)
         batch = share + trust * (raw - share) + _noise(between * (1 - trust), rng)
-        both[1, block] = _simplex(np.clip(batch[..., own], 0, 1))
+        both[1, block] = np.where(strata.rows[:, None] > 0, _simplex(np.clip(batch[..., own], 0, 1)), share)
     return both[0], both[1]
 
 
@@ -204,9 +220,8 @@ def _noise(variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return errors - part * errors.sum(2, keepdims=True)
 
 
-def _adding_up(share: np.ndarray, variance: np.ndarray, weight: np.ndarray, total: np.ndarray) -> np.ndarray:
+def _adding_up(share: np.ndarray, give: np.ndarray, weight: np.ndarray, total: np.ndarray) -> np.ndarray:
     """Shares (S, T, A) from 0 to 1, given that their weighted mean is `total` (S, A)."""
-    give = weight[:, None] * variance
     for _ in range(6):
         free = (share > 0) & (share < 1)
         reach = np.maximum(weight @ (give * free), 0.3 * (weight @ give))

@@ -8,10 +8,17 @@ import pandas as pd
 from bayesshift.errors import InputError
 from bayesshift.io.align import pair
 from bayesshift.io.frames import Part
-from bayesshift.io.names import find_column, find_columns
+from bayesshift.io.names import find_column, find_columns, has_columns
 from bayesshift.io.tables import Table, open_table
 
 NUMBER_ROLES = ("weights", "chance", "features")  # every other names things, and is read as it is written
+MOST_CROSSED = 12
+
+
+def by_columns(by: Any) -> list[str]:
+    """The names of the columns that `by` may mean: one, or several to be crossed."""
+    names = list(by) if isinstance(by, list | tuple) and len(by) <= MOST_CROSSED else [by]
+    return names if all(isinstance(name, str) for name in names) and len({*names}) == len(names) else []
 
 
 def attach(
@@ -20,9 +27,13 @@ def attach(
     """Open `data`, and find or add a column for each role that is given. `features` gets a list of them."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
     text = [*text, *(name for role, name in named.items() if role not in NUMBER_ROLES)]
-    table = open_table(data, text=text, encoding=encoding)
+    crossed = by_columns(roles.get("by"))
+    table = open_table(data, text=[*text, *crossed], encoding=encoding)
     columns: dict[str, Any] = {role: find_column(table, name) for role, name in named.items()}
-    values = {role: value for role, value in roles.items() if value is not None and role not in named}
+    if any(has_columns(table, [name]) for name in crossed):  # or else they are a few rows' strata
+        found = (*dict.fromkeys(find_columns(table, crossed)),)
+        columns["by"] = found if found[1:] else found[0]
+    values = {role: value for role, value in roles.items() if value is not None and role not in columns}
     if isinstance(features, str) or (
         isinstance(features, list | tuple) and all(isinstance(f, str) for f in features)
     ):

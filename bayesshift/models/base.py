@@ -196,8 +196,9 @@ class Model(ABC):
             the target is the period after the source's last.
         ordered : bool or list
             The strata are periods, to be smoothed over time: in their natural order, or the one listed.
-        population : dict, optional
-            Each stratum's size, for the total. By default strata count as their rows do.
+        population : dict, table or path, optional
+            Each stratum's size, for the total; by default, its rows. A table has the columns that `by`
+            names, which may be several, and one of sizes. Its cells may have no rows.
         draws, seed : int
             The number of draws (4,000; 1,000 for "em") and their seed.
         sampler : "nuts", optional

@@ -11,7 +11,7 @@ from bayesshift.checks.results import new_results, refuse_sampled_by_result, str
 from bayesshift.errors import InputError
 from bayesshift.evidence.confusion import fit_results
 from bayesshift.evidence.fit import Fit
-from bayesshift.evidence.rates import stated_rates
+from bayesshift.evidence.rates import is_count, read_studies, stated_rates
 from bayesshift.evidence.results import ResultEvidence
 from bayesshift.evidence.sample import Sample, read_confirmed
 from bayesshift.io.names import match_labels
@@ -23,6 +23,21 @@ from bayesshift.problem.result_rates import ResultCounts
 from bayesshift.problem.target import Reader
 
 DESCRIPTION = "hard results and their error rates"
+STUDY_SD = 1.0
+
+
+def at_new_site(rates: dict[str, Any], study_sd: float | None) -> dict[str, Any]:
+    """The rates by name, each list of validation studies replaced by what it says of one more site."""
+    studies = {name: own for name in rates if (own := read_studies(rates[name], name)) is not None}
+    if study_sd is not None and not (studies and is_count(study_sd) and 0 < study_sd <= 5):
+        raise InputError(
+            f"study_sd={study_sd!r} must be above 0 and at most 5, and needs a list of validation studies."
+        )
+    if not studies:
+        return rates
+    from bayesshift.inference.pools import new_site
+
+    return rates | {name: new_site(own, study_sd or STUDY_SD) for name, own in studies.items()}
 
 
 class ConfusionModel(Model):
@@ -51,15 +66,27 @@ class ConfusionModel(Model):
     sees = "results"
 
     @classmethod
-    def from_rates(cls, *, sensitivity: Any, specificity: Any, prior: Prior | None = None) -> Self:
-        """A model of results 0 and 1 (or False and True) for the classes 0 and 1, with no source rows.
+    def from_rates(
+        cls,
+        *,
+        sensitivity: Any,
+        specificity: Any,
+        study_sd: float | None = None,
+        result: str | None = None,
+        prior: Prior | None = None,
+    ) -> Self:
+        """A model of a yes-or-no test for the classes 0 and 1, with no source rows.
 
-        `sensitivity` and `specificity` take the forms that `bs.true_prevalence` lists. There is no source
-        prevalence, so it is NaN wherever it appears.
+        Results are 0 and 1, booleans, or "negative" and "positive". `result` names their column, if
+        targets have others too. The other arguments are as in
+        `bs.true_prevalence`. There is no source prevalence, so it is NaN wherever it appears.
         """
         if isinstance(prior, Prior) and prior.source_prevalence is not None:
             raise InputError("Stated rates have no source rows; leave source_prevalence out of the prior.")
-        return cls(prior=prior)._keep(Fit.stated(*stated_rates(sensitivity, specificity), DESCRIPTION))
+        rates = at_new_site({"sensitivity": sensitivity, "specificity": specificity}, study_sd)
+        evidence, source = stated_rates(**rates)
+        evidence = evidence if result is None else replace(evidence, names=(result,), named=True)
+        return cls(prior=prior)._keep(Fit.stated(evidence, source, DESCRIPTION))
 
     def _learn(self, sample: Sample) -> Fit:
         return Fit.of(sample, *fit_results(sample), DESCRIPTION)

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesshift.sampling.backend import pm, pt
 
-GROWS = "history_", "stratum_"  # the first axis of these may change its length from one problem to the next
+# The first axis of these may change its length from one problem to the next.
+GROWS = "history_", "stratum_", "cell_"
 
 
 class Held(dict):

@@ -3,19 +3,37 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayesshift.parts import audits, classes, counts, prevalence, results, shift, strata
+from bayesshift.parts import (
+    audits,
+    classes,
+    counts,
+    latent,
+    pools,
+    prevalence,
+    regression,
+    results,
+    shift,
+    strata,
+    studies,
+)
 from bayesshift.parts.held import Held, open_model
 from bayesshift.parts.history import Forecaster
 from bayesshift.sampling.backend import pm, pt
 
 DIMS = {"class": "source_doubt", "result": "target_results", "audited_stratum": "audit_contrast"}
+ALONE = {"cell_studies": studies, "cell_pools": pools, "cell_results": latent}  # parts that are a whole model
 
 
 def build(arrays: Mapping[str, Any], coords: Mapping[str, Any] | None = None) -> Any:
     """Which of the `arrays` are present decides which parts the model has."""
     sizes = {dim: len(arrays[name]) for dim, name in DIMS.items() if name in arrays}
+    sizes |= {"class": arrays["target_prior"].shape[1]} if "target_prior" in arrays else {}
     with open_model({dim: (coords or {}).get(dim, range(size)) for dim, size in sizes.items()}) as model:
         data = Held(arrays)
+        for name, part in ALONE.items():
+            if name in data:
+                part.observe(data)
+                return model
         if "source_counts" in data:
             source = pm.Dirichlet("source_prevalence", data["source_prior"], dims="class")
             counts.multinomial("source_classes", source, data["source_counts"])
@@ -29,7 +47,7 @@ def build(arrays: Mapping[str, Any], coords: Mapping[str, Any] | None = None) ->
         if "audited_counts" in data:
             audits.observe(data, share)
         if "stratum_counts" in data:
-            strata.observe(data)
+            (regression if "column_values" in data else strata).observe(data)
     return model
 
 

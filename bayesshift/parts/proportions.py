@@ -33,6 +33,16 @@ def rate(data: Held, name: str) -> Any:
     )
 
 
+def rates(data: Held, name: str) -> Any:
+    """Several (T,), each fixed or a Beta stretched over a range; or one that `rate` can give."""
+    if f"{name}_least" not in data:
+        return rate(data, name)[None]
+    if f"{name}_shapes" not in data:
+        return data[f"{name}_least"]
+    place = pm.Beta(f"{name}_place", data[f"{name}_shapes"][0], data[f"{name}_shapes"][1])
+    return data[f"{name}_least"] + (place[None] @ data[f"{name}_reach"])[0]
+
+
 def table_of(data: Held, name: str) -> tuple:
     """The arguments of `tabulated`, if there are any. A `logp` runs too late to add data to the model."""
     return (data[f"{name}_table"], data[f"{name}_support"]) if f"{name}_table" in data else ()

@@ -25,6 +25,7 @@ from bayesshift.decisions.rule import Rule
 from bayesshift.decisions.threshold import threshold
 from bayesshift.errors import InputError
 from bayesshift.evidence.base import Evidence, OddsSampler, RowSampler
+from bayesshift.evidence.latent import LatentEvidence
 from bayesshift.inference import routes
 from bayesshift.inference.class_means import can_redraw
 from bayesshift.io.names import listing, match_class
@@ -61,7 +62,7 @@ class Posterior:
     problem: Problem
     evidence: Evidence
     draws: Draws
-    method: str  # "moments", "joint", "em", "known" or "prior"
+    method: str  # "moments", "joint", "em", "known", "prior", "counts" or "latent"
     model: str  # the model, in words
     model_checks: tuple[Check, ...]
     inputs: Inputs
@@ -126,13 +127,29 @@ class Posterior:
         return [*standard_checks(self.problem, self.draws), *self.model_checks]
 
     def summary(
-        self, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", batch: bool = False, total: bool = False
+        self,
+        *,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        batch: bool = False,
+        total: bool = False,
+        by: Any = None,
     ) -> pd.DataFrame:
         """The prevalence's mean, sd and interval beside the source's rate and the naive count.
 
         `batch` describes the target's own rows, not their population. `total` adds up the strata.
+        `by` adds up crossed cells over every column but those that it names.
         """
-        return shares.summary(self.problem, self.draws, ci_prob, ci_kind, batch=batch, total=total)
+        if by is not None and total:
+            raise InputError("total= and by= are two ways to add up the cells; give one.")
+        problem, draws = (
+            (self.problem, self.draws) if by is None else shares.margin(self.problem, self.draws, by)
+        )
+        return shares.summary(problem, draws, ci_prob, ci_kind, batch=batch, total=total)
+
+    def margin(self, by: Any) -> "xr.DataArray":
+        """The prevalence (chain, draw, stratum, class) by some of the crossed columns, such as age."""
+        return self._labelled(shares.shares(*shares.margin(self.problem, self.draws, by)), "prevalence")
 
     def difference(
         self, a: Any, b: Any, *, ci_prob: float = CI_PROB, ci_kind: str = "eti", batch: bool = False
@@ -190,6 +207,7 @@ class Posterior:
     def uncertainty(self, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
         """The share of each interval's squared width that is due to source labels, target rows and drift."""
         check_interval(ci_prob)
+        planning.need_moments(self.problem)
         found = planning.width_shares(self._design, ci_prob)
         return self._by_class(pd.DataFrame(found, columns=planning.SOURCES))
 
@@ -207,8 +225,10 @@ class Posterior:
         )
         then = width * planning.width_ratio(self._design, share, ci_prob, source_labels, target_rows)
         if audits:
-            each = [planning.width_after(self, k, ci_prob, False, False)(audits) for k in range(len(width))]
-            then *= np.minimum(each / (width + 1e-300), 1)
+            after = [planning.width_after(self, k, ci_prob, False, False) for k in range(len(width))]
+            crossed = self.problem.strata and self.problem.strata.crossed  # those widths are the sample's
+            now = np.array([own(1) for own in after]) if crossed else width
+            then *= np.minimum([own(audits) for own in after] / (now + 1e-300), 1)
         return self._by_class(pd.DataFrame({"width": width, "forecast": then}))
 
     def audits_needed(
@@ -226,6 +246,9 @@ class Posterior:
         is the number that every class needs.
         """
         shares.need_rows(self.problem)
+        planning.need_moments(self.problem)
+        if self.problem.strata and self.problem.strata.crossed:
+            raise InputError("Labels are not planned for crossed cells; estimate with one column in by=.")
         if not (isinstance(width, float | np.floating) and 0 < width < 1):
             raise InputError(f"width={width!r} must lie between 0 and 1; write ±5 points as 0.1.")
         if audit not in ("score", "random"):
@@ -384,6 +407,16 @@ class Posterior:
         )
         return band(draws, ci_prob, ci_kind).set_axis(index)
 
+    def error_rates(self, *, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
+        """After `LatentClassModel`, each test's sensitivity and specificity, or its recall of each class."""
+        if not isinstance(self.evidence, LatentEvidence):
+            raise InputError("error_rates() is about the tests of a LatentClassModel; use performance().")
+        rates = self.evidence.right(self.draws)
+        index = pd.MultiIndex.from_product([self.evidence.names, rates], names=["test", "rate"])
+        return band(np.stack([*rates.values()], 2).reshape(len(self.draws), -1), ci_prob, ci_kind).set_axis(
+            index
+        )
+
     @property
     def plot(self) -> "Plots":
         """The plots, each of which returns its figure: ``post.plot.prevalence()``."""
@@ -475,6 +508,8 @@ class Posterior:
             )
         elif stratum is not None:
             odds = odds / (self.draws.prevalence + 1e-300) * self._shares().values[:, stratum]
+            if (own := self.draws.in_stratum(stratum)) is not self.draws:
+                return Corrector(self.evidence.row_sampler(own), odds[some], slope[some])
         return Corrector(self._sampler, odds[some], slope[some])
 
     def _rule(self, costs: Any, positive: Any, capacity: Any = None) -> Rule:

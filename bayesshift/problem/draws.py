@@ -55,6 +55,12 @@ class Draws:
                 changes[name] = {key: replace(v, values=v.values[keep]) for key, v in value.items()}
         return replace(self, **changes)
 
+    def in_stratum(self, t: int) -> "Draws":
+        """With that stratum's own class parameters; these very draws, if all strata share them."""
+        each = {name: self.stored.get(f"stratum_{name}") for name in self.stored}
+        own = {name: Variable(v.values[:, t]) for name, v in each.items() if v and "stratum" in v.dims}
+        return replace(self, stored=self.stored | own) if own else self
+
     @property
     def real(self) -> np.ndarray:
         return self.stored[REAL].values > 0 if REAL in self.stored else np.zeros(len(self), bool)

@@ -1,6 +1,6 @@
 """From the source, the target's rows, weights, strata and audits to a `Problem`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from bayesshift.evidence.features import is_attached
 from bayesshift.io.names import listing
 from bayesshift.problem.audits import Audits
 from bayesshift.problem.belief import Belief
+from bayesshift.problem.census import read_census
 from bayesshift.problem.clusters import centred, covariance, design_effect, shared_part, totals
 from bayesshift.problem.drift import Drift, GroupMoments
 from bayesshift.problem.moments import ClassMoments, Statistic, TargetMoments, pilot_prevalence, tempered
@@ -60,6 +61,7 @@ class Tally:
     sample: Batch  # a smaller one, of the rows that the answer is about
     sums: Sums  # of the same
     effect: np.ndarray  # (T + 1,): of any clusters, in each stratum and then in the whole
+    census: pd.Series | None = None  # sizes by cell, where `population` may name cells with no rows
 
 
 def without_target(source: Source, options: Options) -> Problem:
@@ -121,7 +123,7 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         _away_from_edges(_projected(classes, sums.mean("h"))),
         np.maximum(sums.size / tally.effect[:-1], 1e-6),
     )
-    apart = sums.mean("probe") - pooled.mean("probe")
+    apart = (sums.mean("probe") - pooled.mean("probe")) * (sums.rows[:, None] > 0)
     own = [probe.misfit(view, apart, size, shares, spread, shares - share) for view in probe.views]
     strata = Strata(
         sums.names
@@ -130,12 +132,15 @@ def prepare(source: Source, probe: Probe, reader: Reader, options: Options) -> P
         reader.by if isinstance(reader.by, str) and not is_attached(reader.by) else None,
         options.ordered is not False,
         sums.rows,
-        _population(options.population, sums),
-        sums.mean("called"),
+        _population(options.population if tally.census is None else tally.census, sums),
+        np.where(sums.rows[:, None] > 0, sums.mean("called"), np.nan)
+        if tally.census is not None
+        else sums.mean("called"),
         TargetMoments.unaudited(sums.mean("h"), sums.size / tally.effect[:-1], problem.n_classes),
         options.allowance(own, groups, bool(n_audits), len(sums.names)),
         weight=sums.weight / sums.weight.sum(),
         shared=_shared(tally, classes),
+        crossed=reader.by if isinstance(reader.by, tuple) else (),
     )
     return replace(problem, strata=strata)
 
@@ -165,7 +170,19 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
         [add_up(others)] if complete else reader.second_pass(lambda b: add_up(b.split()[0]))
     )
     sums = Sums.merge([unaudited, add_up(audits)]) if len(audits) else unaudited
-    names = in_order(sums.names, reader.periods() or True if options.ordered is True else options.ordered)
+    census, crossed = None, isinstance(reader.by, tuple)
+    if crossed and options.ordered is not False:
+        raise InputError("ordered= is for one column of periods; give by= just that, or leave it out.")
+    if options.population is not None and (
+        crossed or not isinstance(options.population, Mapping | pd.Series)
+    ):
+        census = read_census(options.population, reader.by, sums.names)
+    names = (
+        sums.names
+        if census is None
+        else np.array(census.index.tolist(), None if sums.names.dtype.kind in "biuf" else object)
+    )
+    names = in_order(names, reader.periods() or True if options.ordered is True else options.ordered)
     effect = np.ones(len(names) + 1)
     if len(audits) or rows.cluster is not None:
         rows = replace(rows, stratum=stratum_codes(rows.stratum, names))
@@ -175,7 +192,13 @@ def _tally(source: Source, probe: Probe, reader: Reader, options: Options) -> Ta
         effect[: own.stratum.max() + 1] = design_effect(*given, own.stratum)
         effect[-1:] = design_effect(*given, 0 * own.stratum)
     return Tally(
-        statistic, pilot, rows, sample, (unaudited if about is others else sums).aligned(names), effect
+        statistic,
+        pilot,
+        rows,
+        sample,
+        (unaudited if about is others else sums).aligned(names),
+        effect,
+        census,
     )
 
 
@@ -248,8 +271,6 @@ def _away_from_edges(share: np.ndarray) -> np.ndarray:
 def _population(given: Any, sums: Sums) -> np.ndarray:
     if given is None:
         return sums.weight / sums.weight.sum()
-    if not hasattr(given, "items"):
-        raise InputError("population= must map each stratum's name to its size, such as {'north': 52000}.")
     keys, sizes = zip(*given.items(), strict=True) if len(given) else ((), ())
     place = stratum_codes(np.array(keys, dtype=object), sums.names)
     if sorted(place) != list(range(len(sums.names))):

@@ -55,6 +55,7 @@ class Strata:
     )  # (T,): each one's share of the rows' weights
     shared: np.ndarray | None = field(default=None, kw_only=True)  # (T, K): of its noise, by shared clusters
     counted: np.ndarray | None = None  # (T,): whether a period's prevalence is that of its labels
+    crossed: tuple[str, ...] = ()  # the columns, if `by` has several; `column` is then None
 
 
 @record
@@ -73,6 +74,7 @@ class Problem:
     audits: Audits | None = None  # labelled rows, unless they were picked by class
     row_ratios: np.ndarray | None = None  # (R, n, K): draws for each row, where there are only a few
     belief: Belief | None = None  # a prior on the second class's prevalence that `alpha` only resembles
+    direct: bool = False  # whether the answer is from a model of the counts, and not from the moments
 
     @property
     def within(self) -> bool:

@@ -11,13 +11,14 @@ import pandas as pd
 from bayesshift.errors import MAX_STRATA, InputError
 from bayesshift.evidence.base import Evidence
 from bayesshift.evidence.features import Features
-from bayesshift.io.names import label_key, match_labels, stratum_keys
+from bayesshift.io.names import label_key, match_labels, quote, stratum_keys, tidy
 from bayesshift.io.tables import Table, numbers
 from bayesshift.problem.source import Source
 
 SAMPLE_ROWS = 20_000  # scored in each chunk of the first pass
 SCORED_CELLS = 500_000  # log ratios made at a time in the second
 KEPT_CELLS = 4_000_000  # log ratios held between the passes
+CROSS = " | "
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ def _sample(label: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(keep), np.where(label[keep] >= 0, 1.0, len(label) / most)
 
 
+def columns_of(by: Any) -> list:
+    return [] if by is None else list(by) if isinstance(by, tuple) else [by]
+
+
 def read_weights(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
     weights = numbers(table, chunk, [column])[:, 0]
     if weights.min(initial=0) < 0:
@@ -97,7 +102,9 @@ def read_weights(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
 
 
 def read_strata(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
-    """Each row's group or stratum, as it is written."""
+    """Each row's group or stratum, as it is written. Several columns give "young | north"."""
+    if isinstance(column, tuple) and column not in chunk.columns:
+        return _crossed(table, chunk, column)
     codes, names = pd.factorize(chunk[column])
     if len(names) > MAX_STRATA:
         raise too_many_strata()
@@ -109,6 +116,24 @@ def read_strata(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
         )
     # Dates become text with the year first, which sorts in time order and can be saved.
     return np.asarray(names if names.dtype.kind in "biuf" else names.astype(str))[codes]
+
+
+def _crossed(table: Table, chunk: pd.DataFrame, columns: tuple) -> np.ndarray:
+    cell, names = np.zeros(len(chunk), int), [""]
+    for column in columns:
+        codes, values = pd.factorize(read_strata(table, chunk, column))
+        # Numbers and days are written one way, since whole names are then compared as text.
+        keys = zip(map(tidy, values), stratum_keys(values), strict=True)
+        words = [key if word[:1] in "+-.0123456789" and key[-1].isdigit() else word for word, key in keys]
+        if any("|" in word for word in words):
+            raise InputError(
+                f"The column {quote(column)} holds a '|', which joins crossed columns; replace it."
+            )
+        cell, pairs = pd.factorize(cell * len(words) + codes)
+        if len(pairs) > MAX_STRATA:
+            raise too_many_strata()
+        names = [f"{names[pair // len(words)]}{CROSS}{words[pair % len(words)]}" for pair in pairs]
+    return np.array([name.removeprefix(CROSS) for name in names], object)[cell]
 
 
 def read_clusters(table: Table, chunk: pd.DataFrame, column: Any) -> np.ndarray:
@@ -169,7 +194,7 @@ class Reader:
         features = self.features.columns(self.table) if self.features else []
         roles = [
             column
-            for column in (self.weights, self.by, self.labels, self.cluster, self.chance)
+            for column in (self.weights, *columns_of(self.by), self.labels, self.cluster, self.chance)
             if column is not None
         ]
         return list(dict.fromkeys([*self.evidence.columns(self.table), *features, *roles]))

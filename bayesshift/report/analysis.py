@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesshift.decisions.shares import need_strata
+from bayesshift.decisions.shares import margin, need_strata
 from bayesshift.formulas.costs import Costs
 from bayesshift.report import curves, tables
 from bayesshift.report.decision import Decision
 from bayesshift.report.outlook import FEW_CLASSES, MANY_CLASSES, Outlook
 from bayesshift.report.page import Block, Grid, Picture, Section, Strip, Value
 from bayesshift.report.tables import estimate, strip
-from bayesshift.words import count, level, percent, points
+from bayesshift.words import count, level, percent, plain, points
 
 AUDITS = 100
 MOST_STRATA = 30  # listed openly; of more, the extremes are, and the rest fold away
@@ -42,7 +42,7 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
     post, title = view.post, "Beside a pure prior shift"
-    if post.problem.summary is None or post.problem.drift.origin == "same rows":
+    if post.problem.summary is None or post.problem.direct or post.problem.drift.origin == "same rows":
         return None
     meaning = (
         "In a pure prior shift only the classes' shares change, and each class looks as it did in the source."
@@ -76,7 +76,7 @@ def drift(view: Outlook, decision: Decision | None) -> Section | None:
 
 def next_steps(view: Outlook) -> Section | None:
     post, summary, row = view.post, view.post.problem.summary, view.row
-    if summary is None:
+    if summary is None or post.problem.direct:
         return None
     steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
     if labels := view.labels:
@@ -107,9 +107,17 @@ def next_steps(view: Outlook) -> Section | None:
 def strata(view: Outlook, plots: list[Picture]) -> Section:
     found, table = need_strata(view.post.problem), view.strata.drop(columns="source")
     table = table if found.ordered else table.sort_values("mean", ascending=False, kind="stable")
-    first = found.column or ("Period" if found.ordered else "Stratum")
+    first = found.column or " | ".join(found.crossed) or ("Period" if found.ordered else "Stratum")
     grid = partial(tables.shares, names=[first], interval=view.interval_name)
-    blocks: list[Block] = [plots]
+    blocks: list[Block] = []
+    for column in found.crossed:
+        problem, draws = margin(view.post.problem, view.post.draws, column)
+        rows = replace(view, post=replace(view.post, problem=problem, draws=draws)).strata.drop(
+            columns="source"
+        )
+        own = grid(rows[:MOST_FOLDED], names=[plain(column)], strips=True)
+        blocks.append(own if len(rows) <= MOST_STRATA else replace(own, folded=f"Show by {plain(column)}"))
+    blocks.append(plots)
     if len(table) <= MOST_STRATA:
         blocks.append(grid(table, strips=True))
     else:
@@ -143,7 +151,10 @@ def card_without_costs(view: Outlook) -> Section:
         table = curves.calibration(view, view.post)
         sides = (f"A case looks like {view.name}", table.iloc[-1]), ("It does not", table.iloc[0])
         grid = Grid(
-            ["By its result", Value("Chance that it truly is", view.interval_name)],
+            [
+                "By its result, if tested alone" if view.post.method == "counts" else "By its result",
+                Value("Chance that it truly is", view.interval_name),
+            ],
             [[side, estimate(row)] for side, row in sides],
             ask,
         )

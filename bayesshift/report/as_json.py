@@ -18,7 +18,9 @@ def as_json(value: Any) -> str:
 def _plain(value: Any) -> Any:
     """Names become text, and what is not finite becomes null, since JSON has no NaN."""
     if isinstance(value, pd.DataFrame) and value.index.nlevels == 2:
-        return _plain(_by_stratum(value))
+        if "rows" in value:
+            return _plain(_by_stratum(value))
+        return _plain({name: own.droplevel(0) for name, own in value.groupby(level=0, sort=False)})
     if isinstance(value, pd.DataFrame):
         return _plain(value.rename(columns=_KEYS).to_dict("index"))
     if isinstance(value, dict | pd.Series | Check):

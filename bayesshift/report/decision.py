@@ -153,7 +153,9 @@ class Decision:
             else "the rule that assumes no shift"
         )
         unlabelled = summary.rows - summary.audits
-        sizes = [min(n, unlabelled) for n in LABELS] if unlabelled > 0 else []
+        sizes = (
+            [min(n, unlabelled) for n in LABELS] if unlabelled > 0 and not view.post.problem.direct else []
+        )
         for labels in sizes:
             width, then = view.post.forecast(audits=labels, ci_prob=view.ci_prob).iloc[view.k]
             if then <= width / 2 or labels == sizes[-1]:

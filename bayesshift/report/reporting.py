@@ -13,6 +13,7 @@ from bayesshift.report import analysis, curves, sections
 from bayesshift.report.decision import Decision
 from bayesshift.report.outlook import FEW_CLASSES, Outlook
 from bayesshift.report.page import Section, render
+from bayesshift.report.tables import each_test
 from bayesshift.words import plain
 
 if TYPE_CHECKING:
@@ -91,7 +92,8 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
                 view, found, gallery(view, partial(prevalence.track_record, table=found))
             )
     pictures = gallery(view, prevalence.density, *[prevalence.classes] * (len(view.prevalence) > 2))
-    if not view.is_test:  # two outcomes always fit, and their tables say all that these would
+    # Two outcomes always fit, and their tables say all that these would; latent classes have no truth.
+    if not (view.is_test or view.post.problem.direct):
         pictures += gallery(view, evidence.mixture, evidence.correction)
         pictures += gallery(decision or Decision.even(view), evidence.boundary)
         pictures += gallery(view, evidence.calibration, evidence.roc)
@@ -102,6 +104,9 @@ def _sections(view: Outlook, decision: Decision | None, threshold: float | None)
         None if view.period is None else strata,
         policies,
         sections.classes(view),
+        Section("Each test", [each_test(view.post.error_rates(**view.ci), view.interval_name)])
+        if view.post.method == "latent"
+        else None,
         analysis.error_rates(view, decision, threshold),
         analysis.drift(view, decision),
         analysis.next_steps(view),

@@ -30,6 +30,11 @@ QUESTIONS = {
     "calibration": "Are the scores calibrated?",
     "new_results": "Does the target give results that the source never did?",
     "stratum_range": "Could the error rates give every stratum's results?",
+    "identified": "Can the results identify the prevalence?",
+    "pairs": "Does the model fit each pair of tests?",
+    "assumption": "What is assumed?",
+    "census": "Does the sample reach the whole population?",
+    "counts": "Could the error rates give these counts?",
     "columns": "Which columns were left out?",
     "repeats": "Were any labelled rows copies?",
     "clusters": "Do rows come in clusters?",
@@ -41,6 +46,9 @@ METHODS = {
     "limited labels, the limited target rows and the doubt about what kind of shift there has been.",
     "joint": "One model of labelled and unlabelled rows together, which relies on the form of the classes.",
     "em": "Expectation-maximisation, repeated over draws of the class parameters and the target's rows.",
+    "counts": "The exact likelihood of each count of positive results. For pools, the naive count takes each "
+    "positive pool to hold one case.",
+    "latent": "A latent class model of the patterns of results. The naive count is the majority's vote.",
     "known": "The prevalence was stated. Only the classes themselves are uncertain.",
     "prior": "There are no target rows, so the prevalence is its prior.",
 }
@@ -50,12 +58,12 @@ def verdict(view: Outlook) -> dict[str, Any]:
     """Whether to trust the answer; `passed` is None if something that matters could not be tested."""
     checks = view.post.checks
     if failed := [check.message for check in checks if check.passed is False]:
-        blind = any(check.name == "separation" and check.passed is False for check in checks)
+        blind = any(check.name in ("separation", "identified") and check.passed is False for check in checks)
         advice = "Do not rely on this" if blind else "Use with care"
         headline = f"{advice}: {len(failed)} of {count(len(checks), 'check')} failed"
         return {"passed": False, "headline": headline, "reasons": failed}
     untested = {check.name: check.message for check in checks if check.passed is None}
-    if reason := untested.get("drift") or untested.get("mixture"):
+    if reason := untested.get("assumption") or untested.get("drift") or untested.get("mixture"):
         return {
             "passed": None,
             "headline": "No check failed, but one assumption is untested",
@@ -76,6 +84,8 @@ def subtitle(view: Outlook) -> str:
         # Weights, and scores that stand in for labels, leave only an effective number of rows.
         exact = view.labels == len(view.post.problem.source.labels.y)
         source = count(view.labels, "labelled row") if exact else f"worth {count(view.labels, 'row')}"
+    if view.post.method == "latent":
+        return f"The data: {target(view)}. The tests' error rates are learnt from them too."
     return f"Target (the data in question): {target(view)}. Source (what was learnt from): {source}."
 
 
@@ -164,4 +174,6 @@ def method(view: Outlook) -> Section:
         "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }
+    if post.problem.direct:
+        facts["Assumption"] = next(check.message for check in post.checks if check.name == "assumption")
     return Section("Method", [facts])

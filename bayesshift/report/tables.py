@@ -56,6 +56,15 @@ def measures(rules: Mapping[str | Value, pd.DataFrame], name: str) -> Grid:
     return Grid(["Measure", "", *rules], rows)
 
 
+def each_test(table: pd.DataFrame, interval: str) -> Grid:
+    """Rows of `error_rates`."""
+    tests, rates = table.index.unique("test"), table.index.unique("rate")
+    rows: list[list[Cell]] = [
+        [plain(test), *(estimate(table.loc[test, rate]) for rate in rates)] for test in tests
+    ]
+    return Grid(["Test", *(Value(plain(rate[0].upper() + rate[1:]), interval) for rate in rates)], rows)
+
+
 def record(table: pd.DataFrame, unit: str, interval: str, currency: str = "") -> Grid:
     """Past estimates beside the truth, in the columns of `bs.backtest`."""
     grid = Grid([unit.capitalize()], [[plain(name)] for name in table.index])

@@ -16,6 +16,7 @@ from bayesshift.report.page import Cell, Grid, Strip, Value
 from bayesshift.words import chance, interval_name, percent, printable, signed, span
 
 WIDTH = 100
+MOST_CELLS = 60  # rows of crossed strata; of more, only the margins are printed
 _PLAIN = str.maketrans({"“": '"', "”": '"', "−": "-", "–": "-", "…": "..."})  # which every console has
 _HEADINGS = {"known": "Stated prevalence", "prior": "Prevalence from the prior alone"}
 
@@ -24,7 +25,10 @@ def render(answer: dict[str, Any]) -> str:
     interval = interval_name(answer["ci_prob"])
     return sections(
         [paragraph(f"Model: {answer['model']}")],
-        *(part(answer, interval) for part in (_prevalence, _strata, _differences, _mean_grade)),
+        *(
+            part(answer, interval)
+            for part in (_prevalence, _margins, _strata, _differences, _mean_grade, _tests)
+        ),
         [alert(answer)] if answer["alert"] else [],
         *(part(answer, interval) for part in (_risk, _performance, _next)),
         checks(answer["checks"]),
@@ -121,8 +125,20 @@ def _shown(answer: dict[str, Any], found: pd.DataFrame) -> pd.DataFrame:
     return found[found.index.get_level_values("class").map(str) == answer["positive"]]
 
 
+def _margins(answer: dict[str, Any], interval: str) -> Iterator[str]:
+    for column, found in (answer["margins"] or {}).items():
+        yield f"By {printable(column)}"
+        yield table(tables.shares(_shown(answer, found), [column, "Class"], interval), names=2)
+
+
+def _tests(answer: dict[str, Any], interval: str) -> Iterator[str]:
+    if answer["error_rates"] is not None:
+        yield "Each test"
+        yield table(tables.each_test(answer["error_rates"], interval))
+
+
 def _strata(answer: dict[str, Any], interval: str) -> Iterator[str]:
-    if answer["strata"] is None:
+    if answer["strata"] is None or (answer["margins"] and len(answer["strata"]) > MOST_CELLS):
         return
     found, unit = _shown(answer, answer["strata"]), "period" if answer["period"] else "stratum"
     grid = tables.shares(found, [unit, "Class"], interval)

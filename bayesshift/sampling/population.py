@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
+from bayesshift.io.progress import track
 from bayesshift.sampling.diagnostics import Diagnostics, judge
 from bayesshift.sampling.proposal import Proposal
 
@@ -72,7 +73,7 @@ def _move(logp: LogDensity, proposal: Proposal, draws: int, rng: np.random.Gener
     current, size, steps = logp(points), 0.5, 0
     while True:
         trace = np.empty((max(FIRST_STAGE, steps // 2, kept * (steps > 0)), *points.shape))
-        for step in range(len(trace)):
+        for step in track(range(len(trace)), "Sampling", len(trace)):
             white, log_q = proposal.whiten(points)
             moved, moved_q = proposal.step(
                 white, np.minimum(size * rng.lognormal(0, 0.6, (CHAINS, 1)), 1), rng

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import get_type_hints
 
+from bayesshift.evidence import latent  # noqa: F401  (a kind of evidence that no fitted model has)
 from bayesshift.evidence.fit import Fit
 from bayesshift.inference.class_means import redrawn
 from bayesshift.io.records import from_tree

@@ -102,6 +102,7 @@ def posteriors(fitted, source, target):
             prior=bs.Prior(target_prevalence=pm.Uniform.dist(0.1, 0.3)),
             **few,
         ),
+        "latent": bs.LatentClassModel().adapt(source[["x", "z", "p"]] > 0.5, by=source.site, draws=100),
         "stated": fitted["priors"].adapt(prevalence=[0.8, 0.2], **few),
         "few_rows": fitted["forest"].adapt(target[:6], **few),
         "em": fitted["logistic"].adapt(target, method="em", **few),
@@ -147,6 +148,8 @@ def answers(post, target):
     """What a posterior says. The test calls this too."""
     target = target.drop(columns="week") if getattr(post.problem, "periods", None) else target
     rows = target[:4] if post.problem.source.label or hasattr(post.evidence, "features") else None
+    if post.method == "latent":
+        rows = target[["x", "z", "p"]][:4] > 0.5
     if rows is None:
         rows = target.p[:4] if hasattr(post.evidence, "trusted") else target.flag[:4]
     return {
