@@ -27,7 +27,8 @@ def labels_by_class(rows, rng):
 
 def absent_classes(rows, rng):
     share = np.where(np.arange(26) < 4, 0.25, 0)
-    return bs.ScoreModel().fit(*rows(2_600, [1 / 26] * 26, 4)), rows(1_000, share, 4)[0], {"drift": 0}
+    model = bs.ScoreModel(prior=bs.Prior(target_prevalence=0.5))  # under the default's, NUTS takes minutes
+    return model.fit(*rows(2_600, [1 / 26] * 26, 4)), rows(1_000, share, 4)[0], {"drift": 0}
 
 
 def counts_by_period(rows, rng):
@@ -52,9 +53,9 @@ def few_rows(rows, rng):
 def test_the_quick_route_matches_nuts(kind, rows, rng):
     model, target, options = kind(rows, rng)
     quick = model.adapt(target, **options)
-    slow = model.from_idata(bs.sample(model.pymc_model(target, **options), sampler="nuts"))
+    slow = model.from_idata(bs.sample(model.pymc_model(target, **options), sampler="nuts", draws=2_000))
     assert quick.draws.diagnostics.route != slow.draws.diagnostics.route == "NUTS"
-    print("divergences", slow.draws.diagnostics.divergences)
+    print("divergences", slow.draws.diagnostics)
     assert slow.draws.diagnostics.divergences <= 0.005 * len(slow.draws)
     error = np.sqrt(1 / slow.draws.diagnostics.ess + 1 / quick.draws.diagnostics.ess)
     for name in ("prevalence", "batch_prevalence"):
