@@ -55,7 +55,6 @@ def test_the_quick_route_matches_nuts(kind, rows, rng):
     quick = model.adapt(target, **options)
     slow = model.from_idata(bs.sample(model.pymc_model(target, **options), sampler="nuts", draws=2_000))
     assert quick.draws.diagnostics.route != slow.draws.diagnostics.route == "NUTS"
-    print("divergences", slow.draws.diagnostics)
     assert slow.draws.diagnostics.divergences <= 0.005 * len(slow.draws)
     error = np.sqrt(1 / slow.draws.diagnostics.ess + 1 / quick.draws.diagnostics.ess)
     for name in ("prevalence", "batch_prevalence"):

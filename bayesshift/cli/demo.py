@@ -1,4 +1,4 @@
-"""The demo: a shifted target cut from a real table, so that the answer can be set beside the truth."""
+"""The demo: a shift that is cut from a real table and one that really happened, each beside the truth."""
 
 from importlib.resources import files
 
@@ -21,6 +21,7 @@ from bayesshift.words import amounts, percent, printable
 
 REPORT = "bayesshift-demo.html"
 OFFER = 50
+HIDDEN = 4  # months
 COSTS = Costs.binary(false_positive=OFFER, false_negative="customer_value")
 CREDIT = (
     "Data: Iranian Churn (2020), UCI Machine Learning Repository, https://doi.org/10.24432/C5JW3Z "
@@ -37,8 +38,7 @@ def split(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def demo(report: str | None) -> str:
-    with (files("bayesshift") / "data" / "telecom_churn.csv").open() as file:
-        source, target = split(pd.read_csv(file))
+    source, target = split(_bundled("telecom_churn.csv"))
     truth, target = target["churned"].to_numpy(), target.drop(columns="churned")
     post = estimate(source, target, label="churned")
     churn, risk = post.summary().loc[1], post.compare(COSTS)
@@ -72,8 +72,35 @@ def demo(report: str | None) -> str:
         [paragraph(offer), table(costs)],
         checks(with_flags(post.checks)),
         [_write(post, report or REPORT)],
+        *_real_shift(),
         ["Next, with your own files: bayesshift estimate source.csv target.csv --label COLUMN"],
     )
+
+
+def _real_shift() -> list[list[str]]:
+    rows = _bundled("hotel_bookings.csv")
+    months = rows["month"].unique()[-HIDDEN:]
+    hidden = rows.assign(cancelled=rows["cancelled"].mask(rows["month"].isin(months)))
+    found, pure = (
+        estimate(hidden, label="cancelled", score="p", time="month", drift=drift).summary(batch=True)
+        for drift in (None, 0)
+    )
+    truth = rows.groupby("month")["cancelled"].mean()
+    grid = Grid(
+        ["Month", Value("Pure prior shift", "95% interval"), Value("bayesshift", "95% interval"), "Truth"],
+        [[m, *(tables.estimate(own.loc[m, 1]) for own in (pure, found)), percent(truth[m])] for m in months],
+    )
+    story = (
+        "A shift that really happened: two hotels' bookings (Antonio, de Almeida and Nunes, 2019, "
+        f"https://doi.org/10.1016/j.dib.2018.11.126), with the last {HIDDEN} months' outcomes hidden. From "
+        "the earlier months, bayesshift learns how far a move in the scores is to be trusted."
+    )
+    return [[paragraph(story)], ["How many bookings are cancelled?", table(grid)]]
+
+
+def _bundled(name: str) -> pd.DataFrame:
+    with (files("bayesshift") / "data" / name).open() as file:
+        return pd.read_csv(file)
 
 
 def _write(post: Posterior, path: str) -> str:

@@ -20,7 +20,7 @@ _EXITS = "strict alert_above alert_chance"
 
 # Each command's purpose, its usage, and its arguments by heading.
 COMMANDS = {
-    "demo": ("Try it on a bundled table of telecom customers.", "", {"": "report"}),
+    "demo": ("Try it on bundled tables of customers and of hotel bookings.", "", {"": "report"}),
     "estimate": (
         "Estimate the target's prevalence from labelled source rows.",
         "SOURCE [TARGET] --label COL",
