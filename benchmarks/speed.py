@@ -263,9 +263,12 @@ def partition(seed, k):
 
 def billion(folder, n):
     """The rows are generated on the workers, afresh in each pass, and that is part of the time."""
+    import dask
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
+    # By default workers hand each freed array back to Linux, and spend most of their time on page faults.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     found, settings = {}, {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     for name, k in ("One score", 2), ("Three classes", 3):
         with (
