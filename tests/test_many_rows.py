@@ -57,3 +57,20 @@ def test_many_rows_get_the_answers_of_all_the_draws(case):
         assert (quick.action == whole.action).all()
         assert quick.expected_loss.to_numpy() == pytest.approx(whole.expected_loss, abs=1e-3)
         assert (quick.chance_best - whole.chance_best).abs().round(6).max() <= slack
+
+
+def test_a_rare_result_among_many_rows_keeps_its_own_answer(rng):
+    y = rng.integers(0, 2, 900)
+    model = bs.ConfusionModel().fit(np.where(rng.random(900) < 0.3, rng.integers(2, 7, 900), y), y)
+    target = np.append(np.arange(7), rng.integers(0, 2, 50_000))
+    post, costs = model.adapt(target), bs.Costs.binary(false_positive=1, false_negative=np.ones(len(target)))
+    exact = post.predict_proba(target[:7])
+    assert post.predict_proba(target)[:7] == pytest.approx(exact, abs=1e-6)
+    assert post.decide(target, costs).expected_loss[:7].tolist() == pytest.approx(exact.min(1), abs=1e-5)
+
+
+def test_known_parameters_stay_exact_under_costs_by_row(rng):
+    q = rng.random(3_000)
+    post = bs.ScoreModel(trained_prevalence=[0.5, 0.5]).fit(q).adapt(prevalence=[0.5, 0.5])
+    found = post.decide(q, bs.Costs.binary(false_positive=1, false_negative=np.ones(len(q))))
+    assert found.expected_loss.to_numpy() == pytest.approx(np.minimum(q, 1 - q), abs=1e-12)

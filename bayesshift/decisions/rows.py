@@ -27,11 +27,14 @@ class Corrector:
     prevalence: np.ndarray  # (s, K), with the offsets that drift gives; not normalised
     slope: np.ndarray  # (s,): the factor on the log ratios, which a real shift may change
 
+    @property
+    def fixed(self) -> bool:
+        return bool((self.prevalence == self.prevalence[0]).all())
+
     def map(self, scores: np.ndarray, function: Callable[[np.ndarray, slice], np.ndarray]) -> np.ndarray:
         """`function` of the draws (s, m, K) of each block of rows, and of the block; joined."""
-        fixed = (self.prevalence == self.prevalence[0]).all()
-        prevalence = self.prevalence[:1] if fixed else self.prevalence
-        known = len(self.sampler(scores[:1])) == 1 and fixed  # this also readies it for the threads
+        prevalence = self.prevalence[:1] if self.fixed else self.prevalence
+        known = len(self.sampler(scores[:1])) == 1 and self.fixed  # this also readies it for the threads
         step = max(BLOCK_CELLS // (prevalence.size if known else self.prevalence.size), 16)
 
         def work(block: slice) -> np.ndarray:
@@ -48,8 +51,10 @@ class Corrector:
         knots = _knots(scores)
         return _between(knots, self.reduce(knots[:, None], summarise))(scores)
 
-    def tabulated(self, scores: np.ndarray) -> OddsSampler:
-        """For two classes and a single score."""
+    def tabulated(self, scores: np.ndarray) -> OddsSampler | None:
+        """For two classes and a single score, unless there is nothing to average over."""
+        if self.fixed and len(self.sampler(scores[:1])) == 1:
+            return None
         knots, s = _knots(scores), len(self.slope)
         table = np.diff(np.clip(self.sampler(knots[:, None]), -1e4, 1e4))[..., 0]
         table = np.broadcast_to(table, (s, len(knots))).T
