@@ -197,7 +197,7 @@ def estimate(
         The source's column of classes. In the target it is ignored, unless `audit` is given.
     score, result : str or list of str, optional
         Columns of a classifier's held-out scores, or of hard results. With neither, the model is learnt
-        from the features: Gaussian classes, unless boosted trees are clearly better out of fold.
+        from the features: Gaussian classes if they are roughly normal, else a stack with boosted trees.
     model : str or scikit-learn classifier, optional
         "gaussian", "gaussian_per_class", "trees", "score", "beta" or "confusion", in place of that choice.
     features, exclude : list of str, optional

@@ -10,6 +10,7 @@ from bayesshift.problem.source import Labels
 
 MOST_WORK = 30_000_000  # rows times features times trees in a round; beyond it, rows are sampled
 ROWS_A_CLASS = 100
+WIDE = 60  # features
 THREADED_CELLS = 500_000  # below this, threads cost more than they save
 
 
@@ -27,9 +28,11 @@ def boosted_trees(values: np.ndarray, y: np.ndarray, weights: np.ndarray | None)
     if share < 1:
         keep = np.random.default_rng(0).random(len(y)) < np.maximum(share, ROWS_A_CLASS / counts[y])
         values, y, weights = values[keep], y[keep], None if weights is None else weights[keep]
+    # Hundreds of columns over many rows get fewer and bolder rounds.
+    haste = float(np.clip(min(values.shape[1] / WIDE, values.size / THREADED_CELLS), 1, 5))
     trees = HistGradientBoostingClassifier(
-        max_iter=int(np.clip(3 * np.sqrt(len(y)), 30, 150)) if n_classes == 2 else 30,
-        learning_rate=0.1 if n_classes == 2 else 0.2,
+        max_iter=int(np.clip(3 * np.sqrt(len(y)), 30, 150) / haste) if n_classes == 2 else 30,
+        learning_rate=0.1 * min(haste, 3) if n_classes == 2 else 0.2,
         max_leaf_nodes=int(np.clip(np.sqrt(len(y) / n_classes) / 2, 6, 31)),
         min_samples_leaf=int(np.clip(len(y) / n_classes / 10, 3, 20)),
         l2_regularization=1.0,

@@ -1,6 +1,6 @@
 """Log ratios from a classifier that is cross-fitted on raw features, and then recalibrated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -13,6 +13,7 @@ from scipy.special import log_softmax, softmax
 from bayesshift.checks.in_sample import Overfit
 from bayesshift.errors import InputError
 from bayesshift.evidence import wrapped
+from bayesshift.evidence.additive import Curves, Tallies
 from bayesshift.evidence.base import Evidence, RowSampler
 from bayesshift.evidence.boosting import blend_weights, boosted_trees
 from bayesshift.evidence.calibration import Calibration, as_scores
@@ -70,12 +71,18 @@ class Fold:
     order: np.ndarray | None = None  # the class behind each of its columns, if not those of `share` in turn
     gaussians: tuple[Gaussians, ...] = ()  # fitted to the same rows, in `units`, to be blended in
     units: Units | None = None
+    curves: Curves | None = None
+    tallies: Tallies | None = None
 
     def parts(self, inputs: Any) -> np.ndarray:
-        """Log ratios (M, n, K): the classifier's, and then those of the Gaussians."""
-        rows = inputs if self.units is None else self.units.standard(inputs)
-        others = [np.logaddexp(log_softmax(own(rows), axis=1), np.log(FLOOR)) for own in self.gaussians]
-        return np.stack([self(inputs), *others])
+        """Log ratios (M, n, K): the classifier's, and then the others'. Buckets come after the features."""
+        if self.units is None:
+            return self(inputs)[None]
+        values, buckets = np.hsplit(inputs, [len(self.units.scale)])
+        rows = self.units.standard(values)
+        others = [own(rows) for own in (*self.gaussians, self.curves) if own is not None]
+        others += [] if self.tallies is None else [self.tallies(buckets.astype(int))]
+        return np.stack([self(values), *np.logaddexp(log_softmax(others, axis=2), np.log(FLOOR))])
 
     def __call__(self, inputs: Any) -> np.ndarray:
         log_ratio = np.full((len(inputs), len(self.share)), np.log(FLOOR))
@@ -98,21 +105,21 @@ class ClassifierEvidence(Evidence):
 
     @classmethod
     def fit(
-        cls, sample: Sample, estimator: Any, gaussians: Iterable[FittedGaussians] = ()
+        cls, sample: Sample, estimator: Any, gaussians: Sequence[FittedGaussians] = ()
     ) -> tuple[Self, Source]:
-        """Train on all folds but one, in turn, and blend in any `gaussians`. None is boosted trees."""
+        """Train on all folds but one, in turn, and stack on any `gaussians`. None is boosted trees."""
         labels, (features, values) = sample.labels, sample.encoded
         assert labels is not None
         raw, inputs, (fold, by_value), folds = _train_somehow(sample, estimator, features, values)
-        for evidence in gaussians:
-            folds = [
-                replace(own, units=evidence.units, gaussians=(*own.gaussians, partner))
-                for own, partner in zip(folds, evidence.folds, strict=True)
-            ]
-        parts = np.empty((1 + len(folds[0].gaussians), len(fold), len(labels.classes)))
-        for i, own in enumerate(folds):
-            parts[:, fold == i] = own.parts(inputs[fold == i])
-        blend = blend_weights(parts, labels) if len(parts) > 1 else np.ones(1)
+        if gaussians:
+            inputs, folds = _with_partners(sample, fold, folds, gaussians)
+        parts = np.concatenate([own.parts(inputs[fold == i]) for i, own in enumerate(folds)], axis=1)
+        parts = parts[:, np.argsort(np.argsort(fold, kind="stable"))]
+        blend = np.ones(1)
+        if len(parts) > 1:
+            # The weights are pulled toward equal, so an overconfident part is first toned down.
+            spread = np.sqrt(parts.var(2) @ labels.within / len(labels.classes)).clip(1)
+            blend = blend_weights(parts / spread[:, None, None], labels) / spread
         scores = as_scores(np.tensordot(blend, parts, 1))
         calibration = Calibration.fit(scores, labels, logarithmic=True)
         source = sample.source(labels, calibration.log_ratio(scores))
@@ -128,7 +135,12 @@ class ClassifierEvidence(Evidence):
         return self.features.columns(table)
 
     def read(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        return _inputs(self.features, self.raw, table, chunk)
+        inputs = _inputs(self.features, self.raw, table, chunk)
+        return (
+            inputs
+            if self.folds[0].tallies is None
+            else np.hstack([inputs, self.features.hashed(table, chunk)])
+        )
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
         return as_scores(np.mean([self._blended(fold, inputs) for fold in self.folds], axis=0))
@@ -138,7 +150,8 @@ class ClassifierEvidence(Evidence):
 
     def held_out(self, inputs: np.ndarray) -> np.ndarray:
         plain = np.empty((len(inputs), len(self.folds[0].share)))
-        for fold, own in zip(self.folds, target_folds(inputs, len(self.folds), self.by_value), strict=True):
+        values = inputs if self.folds[0].tallies is None else inputs[:, : -len(self.features.buckets)]
+        for fold, own in zip(self.folds, target_folds(values, len(self.folds), self.by_value), strict=True):
             plain[own] = self._blended(fold, inputs[own])
         return self.log_ratio(as_scores(plain))
 
@@ -159,6 +172,26 @@ def _inputs(features: Features, raw: bool, table: Table, chunk: pd.DataFrame) ->
     if not raw:
         return features.read(table, chunk)
     return chunk[features.columns(table)].set_axis(list(features.names), axis=1)
+
+
+def _with_partners(
+    sample: Sample, fold: np.ndarray, folds: list[Fold], gaussians: Sequence[FittedGaussians]
+) -> tuple[np.ndarray, list[Fold]]:
+    """The inputs with their buckets, and the folds with all the models that are stacked with the trees."""
+    labels, (features, values), units = sample.labels, sample.encoded, gaussians[0].units
+    assert labels is not None
+    buckets, size = features.hashed(sample.table, sample.frame), sum(features.buckets.values())
+    curves = Curves.by_fold(units.standard(values), labels, fold)
+    return np.hstack([values, buckets]) if size else values, [
+        replace(
+            own,
+            gaussians=tuple(evidence.folds[i] for evidence in gaussians),
+            units=units,
+            curves=curves[i],
+            tallies=Tallies.fit(buckets, size, labels, fold != i) if size else None,
+        )
+        for i, own in enumerate(folds)
+    ]
 
 
 def _train_somehow(
@@ -184,7 +217,7 @@ def _train_somehow(
     for written, (raw, form) in product(names, offers):
         inputs = _inputs(features, raw, table, frame) if raw else values
         split = labels.folds(inputs)
-        numbers = track(range(split[0].max() + 1), "Cross-fitting", split[0].max() + 1)
+        numbers = track(range(split[0].max() + 1), "Cross-fitting", split[0].max() + 1, values.size)
         try:
             return (
                 raw,

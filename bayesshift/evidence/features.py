@@ -1,5 +1,8 @@
 """Feature columns as a matrix of numbers, read the same way from the source and from every target."""
 
+import zlib
+from dataclasses import field
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +13,9 @@ from bayesshift.io.records import record
 from bayesshift.io.tables import Table, numbers
 
 MAX_LEVELS = 30
+SHARED_FLAGS = 300  # among the columns that have more categories, since work grows as the square of the flags
+BUCKETS_A_LEVEL = 4
+MOST_BUCKETS = 200_000
 
 
 def select_columns(table: Table, names: tuple, named: bool) -> list:
@@ -39,6 +45,7 @@ class Features:
     levels: dict  # position of a text column -> its commonest categories
     fill: np.ndarray | None  # stands in for a blank in each numeric column; None refuses blanks
     gaps: tuple[int, ...]  # numeric columns that had blanks in the source
+    buckets: dict = field(default_factory=dict)  # position of a text column with too few flags -> how many
 
     @classmethod
     def fit(cls, table: Table, frame: pd.DataFrame, *, lenient: bool) -> "Features":
@@ -51,7 +58,11 @@ class Features:
             )
         if not lenient:
             return cls(names, table.named, {}, None, ())
-        levels = {j: _common_levels(frame[name]) for j, name in enumerate(names) if is_text(frame[name])}
+        common = {j: _common_levels(frame[name]) for j, name in enumerate(names) if is_text(frame[name])}
+        long = [j for j, own in common.items() if len(own) > MAX_LEVELS]
+        buckets = {j: min(BUCKETS_A_LEVEL * len(common[j]), MOST_BUCKETS // len(long)) for j in long}
+        most = int(np.clip(SHARED_FLAGS // max(len(long), 1), 1, MAX_LEVELS))
+        levels = {j: tuple(sorted(own[:most] if j in buckets else own)) for j, own in common.items()}
         if (width := len(names) - len(levels) + sum(map(len, levels.values()))) > MAX_FEATURES:
             raise InputError(
                 f"With a flag for each category, {table.name} has {width:,} features, and the limit is "
@@ -62,7 +73,7 @@ class Features:
         )
         blank = np.isnan(values)
         fill = np.nansum(values, 0) / np.maximum((~blank).sum(0), 1)
-        return cls(names, table.named, levels, fill, tuple(np.flatnonzero(blank.any(0)).tolist()))
+        return cls(names, table.named, levels, fill, tuple(np.flatnonzero(blank.any(0)).tolist()), buckets)
 
     @property
     def labels(self) -> list[str]:
@@ -96,6 +107,17 @@ class Features:
             parts.append((keys[:, None] == np.array(levels, dtype=object))[codes])
         return np.hstack(parts)
 
+    def hashed(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+        """The bucket (n, L) of each category in the columns that have them; a hash, so no name is kept."""
+        columns, found, first = self.columns(table), np.empty((len(chunk), len(self.buckets)), int), 0
+        for i, (j, count) in enumerate(self.buckets.items()):
+            codes, keys = _keys(chunk[columns[j]])
+            found[:, i] = np.array(
+                [first + zlib.crc32(key.encode(errors="replace")) % count for key in keys]
+            )[codes]
+            first += count
+        return found
+
 
 def _keys(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Codes, and the normal form of each distinct value. A blank has code -1, and so the last key, ""."""
@@ -103,10 +125,10 @@ def _keys(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return codes, np.array([*map(label_key, values), ""], dtype=object)
 
 
-def _common_levels(column: pd.Series) -> tuple[str, ...]:
+def _common_levels(column: pd.Series) -> list[str]:
     # IDs and rare values get no flag: they teach nothing, and would put names in a saved model.
     if names_cases(column):
-        return ()
+        return []
     codes, keys = _keys(column)
     counts = pd.Series(keys[codes]).value_counts()
-    return tuple(sorted(counts.index[counts >= 3][:MAX_LEVELS]))
+    return counts.index[counts >= 3].tolist()

@@ -96,7 +96,7 @@ class FittedGaussians(GaussianEvidence):
         try:
             posterior = fit(slice(None))
             classifier = posterior.classifier
-            for number in track(range(fold.max() + 1), "Fitting", fold.max() + 1):
+            for number in track(range(fold.max() + 1), "Fitting", fold.max() + 1, values.size):
                 folds.append(fit(fold != number).classifier)
                 plain[fold == number] = folds[-1](rows[fold == number])
         except np.linalg.LinAlgError:

@@ -6,9 +6,12 @@ import time
 from collections.abc import Iterable, Iterator
 
 PATIENCE = 2.0  # seconds of work before a bar appears
+MANY_CELLS = 2_000_000
 
 
-def track[T](iterable: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](
+    iterable: Iterable[T], description: str, total: int | None = None, cells: int = 0
+) -> Iterator[T]:
     """Yield the items, with a bar in a notebook, or on standard error if that is a terminal.
 
     Parameters
@@ -19,17 +22,20 @@ def track[T](iterable: Iterable[T], description: str, total: int | None = None) 
         Shown beside the bar, as plain text.
     total : int, optional
         The number of steps, if known.
+    cells : int, optional
+        The size of the table. Work on a large one is long in all, so each stage shows its bar at once.
     """
     items, start, done = iter(iterable), time.monotonic(), 0
     notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
     watched = notebook or (sys.stderr is not None and sys.stderr.isatty())
-    for item in items:
-        yield item
-        done += 1
-        if watched and time.monotonic() - start > PATIENCE:
-            break
-    else:
-        return
+    if not (watched and cells > MANY_CELLS):
+        for item in items:
+            yield item
+            done += 1
+            if watched and time.monotonic() - start > PATIENCE:
+                break
+        else:
+            return
 
     yield from (_in_notebook if notebook else _in_terminal)(items, description, done, total)
 

@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier, cross-fitted; by default boosted trees blended with Gaussian classes."""
+"""Any scikit-learn classifier, cross-fitted; by default boosted trees stacked with simpler models."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from bayesshift.evidence.sample import Sample
 from bayesshift.models.base import Model
 from bayesshift.problem.prior import Prior
 
-TREES = "boosted trees blended with Gaussian classes"
+TREES = "boosted trees stacked with Gaussian classes and additive models"
 
 
 class ClassifierModel(Model):
@@ -21,7 +21,7 @@ class ClassifierModel(Model):
     ----------
     estimator : scikit-learn classifier or pipeline, optional
         It is cloned, never changed, and gets your own columns, labels and weights. One that cannot take
-        text or blanks gets flags for them. The default is boosted trees blended with Gaussians.
+        text or blanks gets flags for them. The default is boosted trees stacked with simpler models.
     prior : Prior, optional
     """
 

@@ -123,7 +123,10 @@ def rarer(source):
     mixed[THREE] = softmax(
         np.log(mixed[THREE] + 1e-4) @ np.array([[1, 1, 0], [0, 0.1, 1], [0, 0, 0.1]]), axis=1
     )
+    many = table(800, 0.5, np.random.default_rng(2))
+    many["grade"] = (many.grade + 6 * (np.arange(800) % 6)).astype(str)  # text, with over 30 categories
     return {
+        "stack": bs.fit(many, label="y", features=["z", "grade"], model="trees"),
         "timed": bs.fit(weeks, label="y", score="p", time="week"),
         "weekly": bs.estimate(
             weeks.assign(y=weeks.y.where(weeks.week < 3)), label="y", score="p", time="week", draws=200
