@@ -1,10 +1,11 @@
 """Do the intervals hold under pure prior shift, on real tables and in the hard cases?
 
-python benchmarks/intervals.py FOLDER [--suite features|scores|unbalanced|hard|new_class|bound] [--repeats N]
+python benchmarks/intervals.py FOLDER [--suite NAME ...] [--repeats N]
 """
 
 import argparse
 import itertools
+import time
 from dataclasses import replace
 
 import cases
@@ -218,8 +219,25 @@ def bound(_, repeats):
         cases.show(cases.summarise(pd.DataFrame(rows), by))
 
 
+def text(_, repeats):
+    """`bs.estimate` on 20,000 rows a side of 60 text columns with 500 values each, and its seconds."""
+    rows, values = [], np.array([*map("".join, itertools.product("abcdefgh", repeat=3))])
+    for (kind, power), index in itertools.product({"even": 0, "Zipf": 1}.items(), range(repeats or 2)):
+        rng = np.random.default_rng(index)
+        chance = softmax(rng.normal(0, 0.15, (60, 2, 500)) - power * np.log(np.arange(1, 501)), axis=2)
+        y = rng.random((2, 20_000)) < [[0.5], [0.2]]
+        cells = [np.where(y, rng.choice(500, y.shape, p=b), rng.choice(500, y.shape, p=a)) for a, b in chance]
+        source, target = (pd.DataFrame(values[side]).add_prefix("x") for side in np.stack(cells, axis=2))
+        start, used = time.perf_counter(), time.process_time()
+        post = bs.estimate(source.assign(label=y[0]), target, label="label")
+        row = {"values": kind, "seconds": time.perf_counter() - start, "CPU": time.process_time() - used}
+        rows.append(row | cases.judge_posterior(post, [0.8, 0.2]))
+    cases.show(pd.DataFrame(rows))
+
+
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (features, scores, unbalanced, hard, new_class, bound)}
+    every = features, scores, unbalanced, hard, new_class, bound, text
+    suites = {suite.__name__: suite for suite in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="Parquet tables with a label column")
     parser.add_argument("--suite", choices=suites, nargs="+", default=list(suites))

@@ -36,6 +36,7 @@ import bayesshift as bs
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
 PLOT = WORK / "peers.png"
+BATCH = 120
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 
 SUITES = {
@@ -55,13 +56,13 @@ bayesshift's on the cases that both ran, so above 1 bayesshift is better; its er
   recalibrates by bias-corrected temperature scaling.
 - Tuned BayesianKDEy uses QuaPy's `calibrate_temperature`, on 20 samples from 40% of the source with 250 draws
   each, and then refits on the whole source.
-- To save time, BayesianKDEy and BayesianMAPLS run on half of the drawn cases and tuned BayesianKDEy on a
-  quarter. Above 10 classes the KDEy peers do not run, and the others run on half."""
+- To save time, only BayesianCC runs above 10 classes. PACC, KDEy and MAPLS run on half of the cases, and
+  tuned BayesianKDEy on a quarter."""
 
 
 @dataclass(frozen=True)
 class Peer:
-    """What a peer can afford: quarters of the cases, and classes. Quick peers run first."""
+    """What a peer can afford: quarters of the cases, and classes. Only quick peers run by default."""
 
     quarters: int = 4
     max_classes: int = 100
@@ -70,12 +71,12 @@ class Peer:
 
 PEERS = {
     "PQ": Peer(max_classes=2, quick=True),
-    "EMQ resampled": Peer(quick=True),
-    "PACC resampled": Peer(quick=True),
     "BayesianCC": Peer(quick=True),
-    "KDEy resampled": Peer(max_classes=10),
+    "EMQ resampled": Peer(max_classes=10, quick=True),
+    "PACC resampled": Peer(quarters=2, max_classes=10, quick=True),
+    "KDEy resampled": Peer(quarters=2, max_classes=10, quick=True),
     "BayesianKDEy": Peer(quarters=2, max_classes=10),
-    "BayesianMAPLS": Peer(quarters=2),
+    "BayesianMAPLS": Peer(quarters=2, max_classes=10),
     "BayesianKDEy tuned": Peer(quarters=1, max_classes=10),
 }
 
@@ -106,9 +107,7 @@ class Problem:
         return WORK / "results" / f"{hashlib.sha256((peer + self.digest).encode()).hexdigest()[:24]}.json"
 
     def is_for(self, peer: str) -> bool:
-        n_classes = len(self.case.classes)
-        quarters = min(PEERS[peer].quarters, 4 if n_classes <= 10 else 2)
-        return n_classes <= PEERS[peer].max_classes and self.quarter < quarters
+        return len(self.case.classes) <= PEERS[peer].max_classes and self.quarter < PEERS[peer].quarters
 
 
 def make_problems(tabular: Path) -> list[Problem]:
@@ -120,9 +119,9 @@ def make_problems(tabular: Path) -> list[Problem]:
                 case = cases.draw_case(name, table, regime, c)
                 scores = cases.classifier_scores(case, kind)
                 problems.append(Problem("scores", name, regime, (t + r + c) % 4, case, scores, kind))
-            for i in range(2):
-                case = cases.draw_case(name, table, regime, len(cases.CLASSIFIERS) + i)
-                problems.append(Problem("features", name, regime, (t + r + 2 * i) % 4, case))
+            for i in range(8):
+                case = cases.draw_case(name, table, regime, 100 + i)
+                problems.append(Problem("features", name, regime, (t + r + i) % 4, case))
     return problems
 
 
@@ -142,8 +141,8 @@ def call(*command: str | Path) -> str:
     return subprocess.check_output(command, env=os.environ | ONE_THREAD, text=True)
 
 
-def run_peers(problems: list[Problem], worker: Callable[..., str], peers: Iterable[str] = PEERS) -> None:
-    """Fill in the peers' missing results: quick peers first, and a quarter of the cases at a time."""
+def run_peers(problems: list[Problem], worker: Callable[..., str], peers: Iterable[str]) -> None:
+    """Fill in the peers' missing results."""
     for folder in ("problems", "results"):
         (WORK / folder).mkdir(exist_ok=True)
     jobs = [
@@ -152,12 +151,11 @@ def run_peers(problems: list[Problem], worker: Callable[..., str], peers: Iterab
         for problem in problems
         if problem.is_for(peer) and not problem.result_file(peer).exists()
     ]
-    jobs.sort(key=lambda job: (not PEERS[job[0]].quick, job[1].quarter))
     # A fresh process for each batch, because jax keeps everything that it has compiled.
-    for done in range(0, len(jobs), 30):
+    for done in range(0, len(jobs), BATCH):
         print(f"Peers: {done} of {len(jobs)} runs done", file=sys.stderr)
         listing = []
-        for peer, problem in jobs[done : done + 30]:
+        for peer, problem in jobs[done : done + BATCH]:
             path = WORK / "problems" / f"{problem.digest[:24]}.npz"
             np.savez(path, **problem.arrays)
             listing.append([peer, str(path), str(problem.result_file(peer))])
@@ -173,8 +171,10 @@ def run_bayesshift(problem: Problem) -> dict[str, "bs.Posterior"]:
     if problem.scores:
         source, target = problem.scores
         model = bs.ScoreModel().fit(source, case.y_source)
-        return {"bayesshift": model.adapt(target), "bayesshift, drift=0": model.adapt(target, drift=0)}
-    return {"bayesshift": bs.estimate(*case.frames(), label="label")}
+    else:
+        source, target = case.frames()
+        model = bs.fit(source, label="label")
+    return {"bayesshift": model.adapt(target), "bayesshift, drift=0": model.adapt(target, drift=0)}
 
 
 def collect(problems: list[Problem]) -> pd.DataFrame:
@@ -190,7 +190,7 @@ def collect(problems: list[Problem]) -> pd.DataFrame:
         answers += [
             (peer, peer == "PQ", json.loads(problem.result_file(peer).read_text()))
             for peer in PEERS
-            if problem.result_file(peer).exists()
+            if problem.is_for(peer) and problem.result_file(peer).exists()
         ]
         about = {key: getattr(problem, key) for key in ("suite", "table", "regime", "classifier")}
         for method, batch, answer in answers:
@@ -375,6 +375,7 @@ def main() -> None:
     parser.add_argument("tabular", type=Path, nargs="?", help="folder of Parquet tables with a label column")
     parser.add_argument("--peer-python", type=Path, help="a Python that has peer-requirements.txt installed")
     parser.add_argument("--suite", choices=SUITES, help="run one suite, and draw no plot")
+    parser.add_argument("--slow", action="store_true", help="also run the peers that compile for every case")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--peers-only", action="store_true", help="store the peers' results and stop")
     mode.add_argument("--cached-only", action="store_true", help="compare with stored results; run no peer")
@@ -397,9 +398,10 @@ def main() -> None:
         return
 
     problems = [p for p in make_problems(args.tabular) if args.suite in (None, p.suite)]
+    chosen = [name for name, peer in PEERS.items() if peer.quick or args.slow]
     if not args.cached_only:
-        run_peers(problems, worker)
-    runs = [p.result_file(peer).exists() for p in problems for peer in PEERS if p.is_for(peer)]
+        run_peers(problems, worker, chosen)
+    runs = [p.result_file(peer).exists() for p in problems for peer in chosen if p.is_for(peer)]
     print(f"{len(problems)} cases; {sum(runs)} of the peers' {len(runs)} runs are finished.\n")
     if args.peers_only:
         return
