@@ -43,7 +43,7 @@ def show(title, columns):
     def cell(value):
         if isinstance(value, str):
             return value
-        return "" if pd.isna(value) else f"{value:,.0f}" if value >= 10 else f"{max(value, 0.001):#.2g}"
+        return "" if pd.isna(value) else f"{value:,.0f}" if value >= 9.95 else f"{max(value, 0.001):#.2g}"
 
     frame = pd.DataFrame(columns)
     lines = [[title, *frame], ["---"] * (1 + frame.shape[1]), *frame.map(cell).itertuples()]
@@ -220,7 +220,7 @@ def every_call(folder, labels, k, d, n):
     model = timed("`fit`", lambda: bs.fit(source, label="y", model="gaussian"))
     post = timed("`adapt`", lambda: model.adapt(target))
     timed("`report`", lambda: post.report(folder / "report.html", costs=costs))
-    timed("`save`", lambda: post.save(folder / "post.nc"))
+    timed("`idata`, `save`", lambda: post.save(folder / "post.nc"))
     times["Its file, MB"] = (folder / "post.nc").stat().st_size / 1e6
     post = timed("`load`", lambda: bs.load(folder / "post.nc"))  # with nothing worked out yet
     timed("`summary`, `checks`", lambda: (post.summary(), post.checks))
@@ -229,7 +229,6 @@ def every_call(folder, labels, k, d, n):
     timed("`decide`, 1,000 rows", lambda: post.decide(few, costs))
     timed("`compare`", lambda: post.compare(costs))
     timed("`performance`", lambda: post.performance(positive=1))
-    timed("`idata`", lambda: post.idata)
     return times
 
 

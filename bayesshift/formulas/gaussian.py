@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.special import digamma, gammainccinv, ndtr
 
 from bayesshift.io.records import record
@@ -366,4 +366,8 @@ def _wishart_roots(df: Array, scale: Array, normals: Array) -> Array:
     factor[..., np.tri(d, dtype=bool)] = normals
     chi_square = 2 * gammainccinv((df[:, None] - steps) / 2, ndtr(-factor[..., steps, steps]))
     factor[..., steps, steps] = np.sqrt(chi_square)
-    return scale @ factor
+    if d < 100:
+        return scale @ factor
+    for s, g in np.ndindex(factor.shape[:2]):  # both are triangular, which halves the work
+        factor[s, g] = blas.dtrmm(1.0, scale[g].T, factor[s, g].T, side=1, overwrite_b=True).T
+    return factor
