@@ -208,3 +208,11 @@ def test_far_more_blanks_than_the_source_had_are_refused(rng):
             bs.estimate(
                 source.assign(y=source.grade > 3), target.where(target.j0 < 3), label="y", **{kind: "j0"}
             )
+
+
+def test_the_report_of_one_table_speaks_of_no_source(tmp_path):
+    matrix = pd.DataFrame([[298, 2], [300, 200]], index=[0, 1], columns=[0, 1])
+    bs.from_audit(matrix, {0: 9_500, 1: 500}).report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "10,000 rows, 800 of them labelled" in page and "a fair sample" in page
+    assert "more source rows" not in page and "learnt from" not in page

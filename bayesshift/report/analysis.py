@@ -79,7 +79,8 @@ def next_steps(view: Outlook) -> Section | None:
     if summary is None or post.problem.direct:
         return None
     steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
-    if labels := view.labels:
+    counted = view.one_table and post.problem.audits is not None
+    if (labels := view.labels) and not counted:
         steps[f"Label {count(labels, 'more source row')}"] = {"source_labels": labels}
     if audits := min(AUDITS, summary.rows - summary.audits):
         steps[f"Label {count(audits, 'random target row')}"] = {"audits": audits}
@@ -95,8 +96,11 @@ def next_steps(view: Outlook) -> Section | None:
     source, target, moved = causes / causes.sum()
     text = (
         f"The interval for {view.name} is {points(width, rough=False)} wide. Of that doubt, {source:.0%} "
-        f"comes from limited source labels, {target:.0%} from limited target rows and {moved:.0%} from "
-        "possible drift."
+    ) + (
+        f"comes from limited labels, and {target:.0%} from limited rows."
+        if counted
+        else f"comes from limited source labels, {target:.0%} from limited target rows and {moved:.0%} "
+        "from possible drift."
     )
     grid = Grid(
         ["Step", "", "Expected width", "Narrower by"], rows, "The step that narrows it most comes first."

@@ -71,7 +71,7 @@ def verdict(view: Outlook) -> dict[str, Any]:
         }
     passed = f"{len(checks) - len(untested)} of {len(checks)}" if untested else f"all {len(checks)}"
     reason = "The target looks like the labelled classes in new proportions, as the method assumes."
-    if view.post.problem.drift.origin == "same rows":
+    if view.one_table:
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
     elif view.post.draws.real.mean() > 0.5:
         reason = "More than the classes' shares has changed, and the answer allows for that."
@@ -79,6 +79,8 @@ def verdict(view: Outlook) -> dict[str, Any]:
 
 
 def subtitle(view: Outlook) -> str:
+    if view.one_table and view.post.problem.audits:
+        return f"The data: {target(view)}."
     source = "stated classes or error rates"
     if view.labels:
         # Weights, and scores that stand in for labels, leave only an effective number of rows.
@@ -174,6 +176,9 @@ def method(view: Outlook) -> Section:
         "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }
+    if view.one_table and post.problem.audits:
+        facts["Assumption"] = "Among rows with like evidence, the labelled ones are a fair sample."
+        facts["Method"] = "Labelled rows are counted, and tell how often the others are of each class."
     if post.problem.direct:
         facts["Assumption"] = next(check.message for check in post.checks if check.name == "assumption")
     return Section("Method", [facts])
