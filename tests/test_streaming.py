@@ -32,11 +32,11 @@ def assert_same(first, second):
 @pytest.mark.parametrize("options", [{}, {"by": "region"}, {"labels": "audit"}])
 def test_a_sorted_target_in_many_parts(options, case, monkeypatch):
     model, frame = case
-    whole = model.adapt(frame, draws=1_000, **options)
+    whole = model.adapt(frame, **options)
     monkeypatch.setattr(reading, "SAMPLE_ROWS", 500)
     monkeypatch.setattr(reading, "KEPT_CELLS", 40_000)
     parts = dd.from_pandas(frame.reset_index(drop=True), npartitions=12)
-    assert_same(whole, model.adapt(parts, draws=1_000, **options))
+    assert_same(whole, model.adapt(parts, **options))
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
