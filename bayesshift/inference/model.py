@@ -1,6 +1,7 @@
 """A `Problem`'s PyMC model, and draws from it. The model is built once for each structure in a process."""
 
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -17,7 +18,7 @@ from bayesshift.sampling import nuts
 from bayesshift.sampling.backend import pm
 from bayesshift.sampling.density import Density, prior_draws
 from bayesshift.sampling.diagnostics import Diagnostics
-from bayesshift.sampling.routes import quick
+from bayesshift.sampling.routes import quick, unconstrained
 
 STRATUM_DRAWS = 400_000  # strata times draws of what they share; with many strata that is all but known
 _densities: dict[tuple, Density] = {}
@@ -90,6 +91,10 @@ def draw_block(
         seed = int(rng.integers(2**62))
         # A compiled model's results have the lengths that it was compiled with.
         structure += (len(data.get("stratum_counts", ())),)
-        trace = nuts.sample(build, data, structure=structure, draws=n, seed=seed, target_accept=0.95)
+        # Latent classes have other modes, in which a chain that started anywhere could stay.
+        start = partial(unconstrained, starts) if "cell_results" in data else None
+        trace = nuts.sample(
+            build, data, structure=structure, draws=n, seed=seed, start=start, target_accept=0.95
+        )
     variables = {name: variable.values for name, variable in variables_of(trace["posterior"]).items()}
     return variables, nuts.diagnose(trace, [name for name in starts if name in variables] or variables)

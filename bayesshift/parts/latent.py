@@ -33,7 +33,7 @@ def observe(data: Held) -> None:
         rates = pt.stack([pt.stack([first, 1 - first], -1), pt.stack([1 - second, second], -1)], 1)
     right, typical = (rates * same).sum(2), rates.mean(0)
     # On average the tests name a class more often when it is true. That tells the classes from their mirror.
-    pm.Potential("orientation", pt.switch((right.mean(0) - typical + same).min() > 0, 0, -np.inf))
+    pm.Potential("orientation", -1e5 * (pt.minimum(right.mean(0) - typical, 0) ** 2).sum())
 
     plain = pt.zeros(k)
     if "dependence_prior" in data:

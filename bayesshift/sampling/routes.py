@@ -83,6 +83,17 @@ def quick(
     return density.variables(points @ basis, data), found
 
 
+def unconstrained(starts: Mapping[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """One of the rough draws of each variable, on each scale that PyMC might sample it on."""
+    found = {}
+    with np.errstate(all="ignore"):
+        for name, values in starts.items():
+            one = values[rng.integers(len(values))]
+            found |= {name + suffix: scale(one) for suffix, scale in SCALES.items()}
+            found[name + SIMPLEX] = ((logs := np.log(np.atleast_1d(one))).T - logs.T.mean(0)).T[..., :-1]
+    return found
+
+
 def _log_ratios(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shares (N, ..., K) as log ratios to the commonest class, and the map from those to PyMC's scale.
 
