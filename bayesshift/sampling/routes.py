@@ -85,7 +85,7 @@ def quick(
 
 def unconstrained(starts: Mapping[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
     """One of the rough draws of each variable, on each scale that PyMC might sample it on."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     with np.errstate(all="ignore"):
         for name, values in starts.items():
             one = values[rng.integers(len(values))]
