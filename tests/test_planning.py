@@ -122,3 +122,15 @@ def test_sheets_go_out_and_come_back(source, table, tmp_path, monkeypatch, capsy
     assert abs(found["mean"] - 0.3) < found["upper"] - found["lower"] < 0.12
     target.drop(columns="y").sort_values("p").to_csv("rows.csv", index=False)
     assert main(["estimate", *given, "--sheet", "one.csv"]) == 2 and "not that row" in capsys.readouterr().err
+
+
+def test_labels_are_planned_for_the_population_not_the_sample():
+    counts = {"north": 30, "south": 90}, {"north": 1000, "south": 1200}
+    people = {"north": 52_000, "south": 18_000}
+    post = bs.true_prevalence(*counts, sensitivity=(103, 122), specificity=(399, 401), population=people)
+    now, few, many = (
+        post.forecast(audits=1).width[1],
+        *(post.forecast(audits=n).forecast[1] for n in (1, 500)),
+    )
+    assert few == pytest.approx(now) and many < 0.9 * now
+    assert post.audits_needed(float(many), audit="random") == pytest.approx(500, rel=0.1)

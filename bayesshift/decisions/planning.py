@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri, softmax
 
+from bayesshift.decisions.intervals import interval
 from bayesshift.decisions.odds import matching, representatives
 from bayesshift.decisions.picking import appeal_of
 from bayesshift.errors import InputError
@@ -104,7 +105,12 @@ def width_after(
             widths = np.diff([np.interp([tail, 1 - tail], own, share) for own in below])[:, 0]
         return float(np.hypot(widths, 0 if batch else 2 * ndtri(1 - tail) * np.sqrt(sampling)).mean())
 
-    return width
+    strata = problem.strata
+    if batch or strata is None or np.allclose(strata.population, strata.rows / strata.rows.sum()):
+        return width
+    # That is the width for the rows as they were sampled; the population weighs its strata otherwise.
+    scale = float(np.ptp(interval(draws.prevalence[:, k], ci_prob))) / width(1)
+    return lambda n: scale * width(n)
 
 
 def audits_needed(width: Callable[[int], float], wanted: float, left: int) -> int:

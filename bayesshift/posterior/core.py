@@ -226,9 +226,7 @@ class Posterior:
         then = width * planning.width_ratio(self._design, share, ci_prob, source_labels, target_rows)
         if audits:
             after = [planning.width_after(self, k, ci_prob, False, False) for k in range(len(width))]
-            crossed = self.problem.strata and self.problem.strata.crossed  # those widths are the sample's
-            now = np.array([own(1) for own in after]) if crossed else width
-            then *= np.minimum([own(audits) for own in after] / (now + 1e-300), 1)
+            then *= np.minimum([own(audits) for own in after] / (width + 1e-300), 1)
         return self._by_class(pd.DataFrame({"width": width, "forecast": then}))
 
     def audits_needed(
