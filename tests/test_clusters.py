@@ -28,7 +28,7 @@ def test_clustered_designs_cover(design, rng, covers):
     for seed in range(300):
         source = questions(rng, *{"source": (40, 15)}.get(design, (1_500, 1)))
         target = questions(rng, *{"source": (1_500, 1)}.get(design, (80, 10)))
-        labels = target.y[target.item < 30] if design == "audits" else None
+        labels = target.y.where(target.item < 30) if design == "audits" else None
         options = {"label": "y", "score": "s", "cluster": "item", "labels": labels, "drift": 0}
         found.append(ends(bs.estimate(source, target, **options, draws=400, seed=seed)))
     assert covers(found, 0.6)
@@ -109,12 +109,12 @@ def test_copies_are_worth_one_row_and_reordering_keeps_margins(copies, seed):
 
 
 def test_mistakes_are_named(rng):
-    table = questions(rng, 30, 4)
+    table = questions(rng, 30, 4).assign(p=0.5)
     for options, words in [
         ({"cluster": "nothing"}, "nothing"),
         ({"cluster": table.item}, "names a column"),
         ({"cluster": "item", "method": "em"}, "cluster="),
-        ({"chance": "s"}, "give labels="),
+        ({"chance": "p"}, "give labels="),
     ]:
         with pytest.raises(bs.InputError, match=words):
             bs.estimate(table, table, label="y", score="s", **options)
