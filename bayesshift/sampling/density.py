@@ -20,6 +20,7 @@ from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.scalar import Clip, Identity, Log1mexp, Second, Softplus
+from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
@@ -80,7 +81,7 @@ class Density:
         nothing = 0 * model.value_vars[0].sum()
         each = [v + nothing.astype(v.dtype) for v in valued[: len(named)] + terms]
         outputs = vectorize_graph(_plain([logp, *each], data), batched)
-        function = _function([points, *data.values()], outputs, _linear_algebra)
+        function = _function([points, *data.values()], outputs, _all_points_at_once, _plainly)
         names = [variable.name for variable in named]
         names += [f"{LOG_PRIOR if v in model.free_RVs else LOG_LIKELIHOOD}{v.name}" for v in factors]
         return cls(columns, names, [shared.name for shared in data], start, function, Lock())
@@ -160,8 +161,10 @@ def _plainly(graph: Any, node: Any) -> list | None:
     scalar, x = getattr(node.op, "scalar_op", None), node.inputs[0]
     if scalar is None or isinstance(scalar, Identity):
         return [x]
-    if isinstance(scalar, Second) and None not in x.type.shape and x.type.shape == node.inputs[1].type.shape:
-        return [node.inputs[1]]
+    if isinstance(scalar, Second):
+        fill = node.inputs[1]
+        same = None not in x.type.shape and x.type.shape == fill.type.shape
+        return [fill if same else pt.switch(pt.eq(x, 0), fill, fill)]
     if isinstance(scalar, Clip):
         return [pt.minimum(pt.maximum(x, node.inputs[1]), node.inputs[2]).astype(node.outputs[0].dtype)]
     if isinstance(scalar, Log1mexp):
@@ -172,9 +175,13 @@ def _plainly(graph: Any, node: Any) -> list | None:
 
 
 @node_rewriter([Blockwise])
-def _linear_algebra(graph: Any, node: Any) -> list | None:
-    """PyTensor would multiply, factorise and solve one point at a time."""
+def _all_points_at_once(graph: Any, node: Any) -> list | None:
+    """PyTensor would join, multiply, factorise and solve one point at a time."""
     core, first, last = node.op.core_op, node.inputs[0], node.inputs[-1]
+    if isinstance(core, Join) and node.op.batch_ndim(node) == 1:
+        points = min(node.inputs, key=lambda x: x.type.broadcastable[0]).shape[0]
+        parts = [pt.broadcast_to(x, (points, *tuple(x.shape)[1:])) for x in node.inputs]
+        return [pt.concatenate(parts, core.axis + 1)]
     if isinstance(core, Dot) and first.ndim == 3 and first.type.shape[1] == last.type.shape[0] == 1:
         return [(first[:, 0] @ last[0])[:, None]]
     name = {"Cholesky": "cholesky", "SolveTriangular": "substitute"}.get(type(core).__name__)
