@@ -248,7 +248,8 @@ def choice(folder, _):
     times = {}
     for name, (make, n) in kinds.items():
         source, target = (make(size).drop(columns="score", errors="ignore") for size in (n, 5_000))
-        times[name] = best(partial(bs.estimate, source, target.drop(columns="y"), label="y"), 1)
+        named = [*source.drop(columns="y")]  # or values such as v123 would be taken for IDs
+        times[name] = best(partial(bs.estimate, source, target[named], label="y", features=named), 1)
     show("`estimate`, choosing a model, from", {"Seconds": times})
 
 
