@@ -235,7 +235,9 @@ def every_call(folder, labels, k, d, n):
 def words(n):
     y = rng.random(n) < 0.3
     codes = rng.integers(0, 500, (n, 60)) * np.where(y[:, None], rng.random((n, 60)) ** 0.1, 1)
-    return pd.DataFrame(codes.astype(int)).map("v{}".format).add_prefix("c").assign(y=y)
+    # Spelt in letters, since values such as v123 are taken for IDs.
+    names = np.array(["".join(chr(97 + int(digit)) for digit in str(code)) for code in range(500)])
+    return pd.DataFrame(names[codes.astype(int)]).add_prefix("c").assign(y=y)
 
 
 def choice(folder, _):
@@ -248,8 +250,7 @@ def choice(folder, _):
     times = {}
     for name, (make, n) in kinds.items():
         source, target = (make(size).drop(columns="score", errors="ignore") for size in (n, 5_000))
-        named = [*source.drop(columns="y")]  # or values such as v123 would be taken for IDs
-        times[name] = best(partial(bs.estimate, source, target[named], label="y", features=named), 1)
+        times[name] = best(partial(bs.estimate, source, target.drop(columns="y"), label="y"), 1)
     show("`estimate`, choosing a model, from", {"Seconds": times})
 
 
