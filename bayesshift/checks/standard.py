@@ -22,7 +22,7 @@ def standard_checks(problem: Problem, draws: Draws) -> list[Check]:
     if problem.direct:
         return [prior(problem, draws), sampler(draws)]
     design = Design.of(problem, draws)
-    same_rows = problem.drift.origin == "same rows"  # then the source has nothing to differ from
+    same_rows = problem.within  # then the source has nothing to differ from
     checks: list[Check | None] = [
         None if same_rows else mixture(problem, design),
         drift(problem, draws, design),

@@ -58,8 +58,10 @@ def draw(problem: Problem, n: int, rng: np.random.Generator, sampler: str | None
     variables: dict[str, Variable] = {}
     found: list[Diagnostics] = []
     for data, starts in blocks(problem, rng):
-        count = min(max(STRATUM_DRAWS // len(data.get("stratum_counts", "1")) // 4 * 4, 1_000), n)
-        drawn, diagnostics = draw_block(data, starts, count if "stratum_counts" in data else n, rng, sampler)
+        count = n
+        if "stratum_counts" in data:
+            count = min(max(STRATUM_DRAWS // len(data["stratum_counts"]) // 4 * 4, 1_000), n)
+        drawn, diagnostics = draw_block(data, starts, count, rng, sampler)
         variables |= {name: Variable(values) for name, values in drawn.items()}
         found.append(diagnostics)
     worst = replace(
@@ -87,7 +89,6 @@ def draw_block(
                     _densities[structure] = Density.of(build(data))
             if found := quick(_densities[structure], data, starts, n, rng):
                 return found
-    with pm.Model(model=None):
         seed = int(rng.integers(2**62))
         # A compiled model's results have the lengths that it was compiled with.
         structure += (len(data.get("stratum_counts", ())),)

@@ -42,7 +42,7 @@ def error_rates(view: Outlook, decision: Decision | None, threshold: float | Non
 
 def drift(view: Outlook, decision: Decision | None) -> Section | None:
     post, title = view.post, "Beside a pure prior shift"
-    if post.problem.summary is None or post.problem.direct or post.problem.drift.origin == "same rows":
+    if post.problem.summary is None or post.problem.direct or post.problem.within:
         return None
     meaning = (
         "In a pure prior shift only the classes' shares change, and each class looks as it did in the source."
@@ -79,7 +79,7 @@ def next_steps(view: Outlook) -> Section | None:
     if summary is None or post.problem.direct:
         return None
     steps = {f"Get {count(summary.rows, 'more target row')}": {"target_rows": summary.rows}}
-    counted = view.one_table and post.problem.audits is not None
+    counted = post.problem.within and post.problem.audits is not None
     if (labels := view.labels) and not counted:
         steps[f"Label {count(labels, 'more source row')}"] = {"source_labels": labels}
     if audits := min(AUDITS, summary.rows - summary.audits):

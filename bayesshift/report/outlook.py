@@ -121,11 +121,6 @@ class Outlook:
         labels = self.post.problem.source.labels
         return max(round(labels.counts.sum()), 1) if np.isfinite(labels.size).all() else None
 
-    @property
-    def one_table(self) -> bool:
-        """Whether the only labels are the target's own, so that there is no source to speak of."""
-        return self.post.problem.drift.origin == "same rows"
-
     @cached_property
     def is_test(self) -> bool:
         """Whether the evidence is one yes-or-no result about two classes."""

@@ -71,7 +71,7 @@ def verdict(view: Outlook) -> dict[str, Any]:
         }
     passed = f"{len(checks) - len(untested)} of {len(checks)}" if untested else f"all {len(checks)}"
     reason = "The target looks like the labelled classes in new proportions, as the method assumes."
-    if view.one_table:
+    if view.post.problem.within:
         reason = "The labelled rows come from the target itself, so the classes cannot have changed."
     elif view.post.draws.real.mean() > 0.5:
         reason = "More than the classes' shares has changed, and the answer allows for that."
@@ -79,7 +79,7 @@ def verdict(view: Outlook) -> dict[str, Any]:
 
 
 def subtitle(view: Outlook) -> str:
-    if view.one_table and view.post.problem.audits:
+    if view.post.problem.within and view.post.problem.audits:
         return f"The data: {target(view)}."
     source = "stated classes or error rates"
     if view.labels:
@@ -176,7 +176,7 @@ def method(view: Outlook) -> Section:
         "Sampling": f"{count(len(post.draws), 'draw')} ({post.draws.diagnostics.route}).{fewer}",
         "Versions": f"bayesshift {__version__}, {libraries}.",
     }
-    if view.one_table and post.problem.audits:
+    if post.problem.within and post.problem.audits:
         facts["Assumption"] = "Among rows with like evidence, the labelled ones are a fair sample."
         facts["Method"] = "Labelled rows are counted, and tell how often the others are of each class."
     if post.problem.direct:
